@@ -1,0 +1,1 @@
+"""Travel times learned from a fleet's own data."""

@@ -1,0 +1,1 @@
+"""The same stages on Ray. Nothing else imports ray."""

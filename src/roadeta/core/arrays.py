@@ -1,0 +1,27 @@
+"""Flat arrays, and ragged ones stored as values plus `ptr`: row `i` is `values[ptr[i]:ptr[i + 1]]`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def pointers(counts: Array) -> Array:
+    """The `ptr` of rows with these lengths."""
+    ptr = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=ptr[1:])
+    return ptr
+
+
+def owners(ptr: Array) -> Array:
+    """The row of each value."""
+    return np.repeat(np.arange(len(ptr) - 1), np.diff(ptr))
+
+
+def ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """`arange(start, stop)` for each pair, as `(ptr, values)`."""
+    counts = stops - starts
+    ptr = pointers(counts)
+    return ptr, np.arange(ptr[-1]) + np.repeat(starts - ptr[:-1], counts)

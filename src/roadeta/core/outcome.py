@@ -1,0 +1,23 @@
+"""How a workflow tells its caller what is happening, and what came of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+# Called with the name of the work, how much of it is done, and how much there is (0 if unknown).
+Progress = Callable[[str, int, int], None]
+
+
+def silent(work: str, done: int, total: int) -> None:
+    """A `Progress` that shows nothing."""
+
+
+@dataclass
+class Outcome:
+    """The result of a command."""
+
+    frame: pl.DataFrame  # what the Python function returns
+    notes: list[str] = field(default_factory=list)  # the summary, in plain sentences
+    show_frame: bool = False  # the frame is a short table, for the command line to print
+    needs_attention: bool = False  # done and written, but a person should look

@@ -1,0 +1,7 @@
+"""Settings for cleaning and matching GPS points."""
+
+from roadeta.core.settings.section import Section
+
+
+class MatchSettings(Section):
+    """Under `matching`."""

@@ -1,0 +1,1 @@
+"""Baselines, error figures by slice, and the report."""

@@ -1,0 +1,1 @@
+"""GPS points, logged trips and feed rows as paths over the network."""

@@ -1,0 +1,1 @@
+"""MLflow tracking and the model registry. Nothing else imports mlflow."""

@@ -1,0 +1,1 @@
+"""Maps as segments and turns, with snapping and routing."""

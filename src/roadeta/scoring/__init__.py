@@ -1,0 +1,1 @@
+"""The Predictor: ETAs, matrices and forecasts from a trained model."""

@@ -1,0 +1,1 @@
+"""A town and a fleet whose true travel times are known."""

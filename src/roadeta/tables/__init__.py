@@ -1,0 +1,1 @@
+"""Users' files in, checked Polars frames out, and atomic writes."""

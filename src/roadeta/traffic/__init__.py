@@ -1,0 +1,1 @@
+"""Supersegments, and the history and live features that describe them."""

@@ -1,0 +1,1 @@
+"""Splits, batches, the training loop and calibration."""

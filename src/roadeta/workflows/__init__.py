@@ -1,0 +1,1 @@
+"""One function per command. Only here are stages joined."""
