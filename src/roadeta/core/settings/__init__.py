@@ -4,8 +4,9 @@ import os
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from roadeta.core.settings.cluster import ClusterSettings
 from roadeta.core.settings.learning import GnnSettings, TrainingSettings
@@ -15,6 +16,10 @@ from roadeta.core.settings.roads import RoadSettings
 from roadeta.core.settings.routing import RoutingSettings
 from roadeta.core.settings.section import Section
 
+# The settings that name files to read, and to write.
+INPUTS = ("map", "points", "trips", "feed", "stops", "queries", "places", "to", "live")
+OUTPUTS = ("out", "turns_out", "report")
+
 
 def _as_list(value: Any) -> Any:
     if value is None:
@@ -22,7 +27,31 @@ def _as_list(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def _split_at_commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _attribute_pairs(value: Any) -> Any:
+    return [f"{name}={given}" for name, given in value.items()] if isinstance(value, dict) else _as_list(value)
+
+
+def _known_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError("it is not a time zone such as Europe/Berlin or UTC") from None
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("it is not a text encoding such as utf-8 or cp1252") from None
+    return name
+
+
 OneOrMany = BeforeValidator(_as_list)
+CommaSeparated = BeforeValidator(_split_at_commas)
 Source = Any  # a file, folder, glob or s3:// URL, or a Polars, pandas or GeoPandas frame
 Time = datetime | date | float | str
 
@@ -30,47 +59,93 @@ Time = datetime | date | float | str
 class Settings(Section):
     """Everything that a command can be told."""
 
-    name: str = "roadeta"
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: str = Field("roadeta", min_length=1)
+    """The name under which a trained model is registered."""
     map: Source = None
+    """The roads: an OSM extract, an osmnx GraphML file, or a table of links."""
     place: str | None = None
-    bbox: tuple[float, float, float, float] | None = None
+    """A place whose roads to download, in place of `map`."""
+    bbox: Annotated[tuple[float, float, float, float] | None, CommaSeparated] = None
+    """West, south, east and north, in degrees, of roads to download."""
     points: Annotated[list[Source], OneOrMany] = []
+    """GPS logs."""
     trips: Annotated[list[Source], OneOrMany] = []
+    """Trip logs."""
     feed: Annotated[list[Source], OneOrMany] = []
+    """Travel times or speeds by link."""
     stops: Source = None
-    attribute: Annotated[list[str], OneOrMany] = []
+    """Times at which vehicles were stopped for work, not by traffic."""
+    attribute: Annotated[list[str], BeforeValidator(_attribute_pairs)] = []
     """Column names in training; `COLUMN=VALUE` in scoring."""
     since: Time | None = None
+    """Use no data from before this time."""
     until: Time | None = None
+    """Use no data from this time on."""
     exclude: Annotated[list[date], OneOrMany] = []
-    timezone: str | None = None
+    """Local days to leave out."""
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    """The zone of times that have no offset, such as `Europe/Berlin`. The default is the map's."""
     promote: bool = False
-    seed: int = 0
+    """Make the new version the champion."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes all randomness."""
 
-    columns: dict[str, str] | list[str] = {}
+    columns: Annotated[dict[str, str] | list[str], CommaSeparated] = {}
+    """Your names for our columns, as `{lat: Breite}`; or a list that names the columns of files with no header."""
+    date_order: Literal["day_first", "month_first"] | None = None
+    """How to read `01/02/2024`, where no other date settles it."""
+    decimal: Literal["point", "comma"] | None = None
+    """How to read `1,234` and `1.234`, where no other number settles it."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    """The encoding of text files that have no byte-order mark."""
+    sheet: Annotated[list[str], OneOrMany] = []
+    """The sheet of a workbook or layer of a GeoPackage to read, where several have the right columns."""
     sample_interval_s: float | None = Field(None, gt=0)
+    """The seconds between positions, where one cell holds a whole trace."""
 
     model: str | Path | None = None
+    """A registered name, a `models:/` URI, or an exported folder."""
     queries: Source = None
+    """The queries, or the stops of multi-stop routes, to score."""
     places: Source = None
+    """The origins of a matrix."""
     to: Source = None
+    """The destinations of a matrix, if they are not its origins."""
     live: Annotated[list[Source], OneOrMany] = []
+    """Recent points, trips or feed rows."""
     as_of: Time | None = None
+    """Use only live data known by this time."""
     lead: float | None = Field(None, ge=0)
+    """Predict this many minutes before each departure."""
     at: Time | None = None
+    """The time of a matrix or forecast."""
     quantile: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], OneOrMany] = []
+    """Quantiles to add to the ETAs, such as 0.95."""
     horizon: Annotated[list[Annotated[float, Field(ge=0)]], OneOrMany] = []
+    """Minutes after `at` to forecast."""
     level: Literal["segment", "supersegment"] = "segment"
+    """What each row of a forecast covers."""
     format: Literal["osrm"] | None = None
+    """Write a forecast as an OSRM speed file."""
     turns_out: str | Path | None = None
+    """Where to write an OSRM turn file too."""
     min_ok_share: float = Field(0.95, ge=0, le=1)
+    """`score` and `matrix` exit with 3 if they answer a smaller share of their rows."""
     out: str | Path | None = None
+    """Where to write the result. The ending picks the format."""
     report: str | Path | None = None
+    """Where to write the HTML report."""
 
     ray: str | None = None
+    """`local`, or the address of a Ray cluster to run on."""
     workers: int = Field(1, ge=1)
+    """How many Ray workers train together."""
     gpu: bool = False
+    """Train on GPUs."""
     trials: int = Field(8, ge=1)
+    """How many settings `tune` tries."""
 
     roads: RoadSettings = RoadSettings()
     routing: RoutingSettings = RoutingSettings()
@@ -83,4 +158,4 @@ class Settings(Section):
 
 def home() -> Path:
     """Where the MLflow store and the caches live."""
-    return Path(os.environ.get("ROADETA_HOME") or ".roadeta").absolute()
+    return Path(os.environ.get("ROADETA_HOME") or ".roadeta").expanduser().absolute()

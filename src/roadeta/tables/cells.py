@@ -1,0 +1,178 @@
+"""Reads numbers, ids, lists and attributes however they are stored. A cell that cannot be read becomes null."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.errors import InputError
+from roadeta.tables.limits import MAX_ROUTE_POINTS
+
+DecimalMark = Literal["point", "comma"]
+
+# What exports write in place of nothing.
+BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
+_TRUE, _FALSE = ["1", "on", "yes", "y", "t"], ["0", "off", "no", "n", "f"]
+_EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
+_PROOF: dict[DecimalMark, str] = {
+    "point": r"^[-+]?(\d*|\d{1,3}(,\d{3})+)\.\d+$|^[-+]?\d{1,3}(,\d{3}){2,}$",
+    "comma": r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+$|^[-+]?\d{1,3}(\.\d{3}){2,}$",
+}
+
+
+def text(cells: pl.Series) -> pl.Series:
+    """Text without the spaces around it. Whole numbers have no `.0`."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if cells.dtype.is_integer():
+        return cells.cast(pl.String)
+    if cells.dtype.is_nested():  # osmnx keeps a list where merged ways disagree
+        return cells.cast(pl.List(pl.String)).list.join(";")
+    return cells.cast(pl.String).str.strip_chars(" \t\r\n\xa0\0").replace("", None)
+
+
+def key(cells: pl.Series) -> pl.Series:
+    """Ids that must agree between tables, one of which may have passed through floats."""
+    return text(cells) if cells.dtype.is_numeric() else _without_zero_decimals(text(cells))
+
+
+def attribute(cells: pl.Series) -> pl.Series:
+    """One spelling for each value: `1`, `1.0`, `"1"` and `True` all give `"1"`."""
+    if cells.dtype == pl.Boolean:
+        return cells.cast(pl.UInt8).cast(pl.String)
+    if cells.dtype.is_numeric():
+        return text(cells)
+    spelled = _without_zero_decimals(text(cells).str.normalize("NFC"))
+    return spelled.replace(["true", "True", "TRUE", "false", "False", "FALSE"], ["1"] * 3 + ["0"] * 3)
+
+
+def attribute_value(value: object) -> str | None:
+    """`attribute`, for one value."""
+    return attribute(pl.Series([str(value)]))[0]
+
+
+def flag(cells: pl.Series) -> pl.Series:
+    words = attribute(cells).str.to_lowercase()
+    meanings = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
+    return words.replace_strict(meanings, default=None, return_dtype=pl.Boolean)
+
+
+def degrees(cells: pl.Series) -> pl.Series:
+    """Coordinates have no thousands, so a comma in one is a decimal mark."""
+    if cells.dtype.is_numeric():
+        return _finite(cells)
+    numbers = cells.cast(pl.String).cast(pl.Float64, strict=False)
+    if numbers.null_count() > cells.null_count():
+        numbers = _tidy(cells).str.replace(",", ".", literal=True).str.strip_suffix("°").cast(pl.Float64, strict=False)
+    return _finite(numbers)
+
+
+def number(cells: pl.Series, mark_for: Callable[[str], DecimalMark]) -> pl.Series:
+    """Numbers with either decimal mark. `mark_for` is asked about one such as `1,234`, which could have either."""
+    if cells.dtype.is_numeric():
+        return _finite(cells)
+    cells = _tidy(cells)
+    doubtful = cells.str.contains(_EITHER_MARK)
+    has_comma = cells.str.contains(_PROOF["comma"]) & ~doubtful
+    if doubtful.any():
+        examples = cells.filter(doubtful)
+        if mark_for(examples[examples.str.contains(",").arg_max() or 0]) == "comma":
+            has_comma |= doubtful
+    cell = pl.lit(cells)
+    digits = (
+        pl.when(has_comma)
+        .then(cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True))
+        .when(cell.str.contains(_PROOF["point"]) | doubtful)
+        .then(cell.str.replace_all(",", "", literal=True))
+        .otherwise(cell)
+    )
+    return _finite(pl.select(digits.cast(pl.Float64, strict=False)).to_series())
+
+
+def decimal_marks(cells: pl.Series, *, are_degrees: bool) -> set[DecimalMark]:
+    """The decimal marks that these cells prove their writer to use."""
+    if cells.dtype != pl.String:
+        return set()
+    cells = _tidy(cells)
+    telling = cells if are_degrees else cells.filter(~cells.str.contains(_EITHER_MARK))
+    return {mark for mark, proof in _PROOF.items() if telling.str.contains(proof).any()}
+
+
+def seconds(cells: pl.Series, mark_for: Callable[[str], DecimalMark]) -> pl.Series:
+    """Lengths of time: numbers, durations, or `H:MM:SS`."""
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if cells.dtype.is_numeric():
+        return _finite(cells)
+    # Excel holds a length of time as a time on its day zero.
+    clock = text(cells).str.extract_groups(r"^(?:0 days |1899-12-31 )?(\d+):(\d\d):(\d\d(?:\.\d+)?)$").struct.unnest()
+    hours, minutes, rest = clock.cast(pl.Float64)
+    return number(cells, mark_for).fill_null(hours * 3600 + minutes * 60 + rest)
+
+
+def node(cells: pl.Series) -> pl.Series:
+    """Node ids, which some tools print as floats."""
+    ids = cells.cast(pl.Int64, strict=False) if cells.dtype.is_integer() else key(cells).cast(pl.Int64, strict=False)
+    if ids.null_count() == cells.null_count():
+        return ids
+    floats = text(cells).cast(pl.Float64, strict=False)
+    return ids.fill_null(floats.set((floats != floats.round()).fill_null(False), None).cast(pl.Int64, strict=False))
+
+
+def nodes(cells: pl.Series) -> pl.Series:
+    """Lists of node ids, or text such as `[1, 2]`, `1 2` or `1;2`."""
+    if not cells.dtype.is_nested():
+        cells = text(cells).str.extract_all(r"""[^\s,;|\[\](){}"']+""")
+    return _each(cells, node, pl.Int64())
+
+
+def keys(cells: pl.Series) -> pl.Series:
+    """Lists of link ids. Spaces separate them only in a cell that has no other separator, and no quotes."""
+    if not cells.dtype.is_nested():
+        cell = pl.lit(text(cells)).str.strip_chars("[]{}")
+        ids = (
+            pl.when(cell.str.contains(r"""[,;|"']"""))
+            .then(cell.str.extract_all(r""""[^"]*"|'[^']*'|[^\s,;|"'][^,;|]*"""))
+            .otherwise(cell.str.extract_all(r"\S+"))
+        )
+        cells = pl.select(ids.list.eval(pl.element().str.strip_chars("\"'"))).to_series()
+    return _each(cells, key, pl.String())
+
+
+def refuse_long_routes(lists: pl.Series) -> None:
+    if lists.len() and (longest := lists.list.len().fill_null(0).to_numpy().max()) > MAX_ROUTE_POINTS:
+        raise InputError(f"a route has {longest:,} points, over the limit of {MAX_ROUTE_POINTS:,}. Split it")
+
+
+def _each(lists: pl.Series, read: Callable[[pl.Series], pl.Series], dtype: pl.DataType) -> pl.Series:
+    """Read every element of every list. A list with an element that cannot be read is null."""
+    if lists.dtype == pl.Array:
+        lists = lists.arr.to_list()
+    refuse_long_routes(lists)
+    if lists.dtype != pl.List(dtype) or dtype == pl.String:
+        import pyarrow as pa
+
+        arrow = lists.rechunk().to_arrow()
+        elements = read(pl.Series(arrow.values)).to_arrow()
+        offsets = pa.array(arrow.offsets.to_numpy())
+        lists = pl.Series(pa.LargeListArray.from_arrays(offsets, elements, mask=arrow.is_null()))
+    cell = pl.lit(lists)
+    return pl.select(pl.when(cell.list.drop_nulls().list.len() == cell.list.len()).then(cell)).to_series()
+
+
+def _finite(numbers: pl.Series) -> pl.Series:
+    if numbers.dtype != pl.Float64:
+        numbers = numbers.cast(pl.Float64)
+    values = numbers.to_numpy()
+    finite = np.isfinite(values)
+    return numbers if finite.all() else pl.Series(np.where(finite, values, np.nan), nan_to_null=True)
+
+
+def _tidy(cells: pl.Series) -> pl.Series:
+    """Without spaces or apostrophes between thousands, and with an ordinary minus sign."""
+    return cells.cast(pl.String).str.strip_chars().str.replace_all(r"[\s'’](\d{3})", "$1").str.replace("−", "-")
+
+
+def _without_zero_decimals(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(r"^(-?\d+)[.,]0$", "$1")
