@@ -25,3 +25,13 @@ def ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
     counts = stops - starts
     ptr = pointers(counts)
     return ptr, np.arange(ptr[-1]) + np.repeat(starts - ptr[:-1], counts)
+
+
+def compact(keys: Array, size: int) -> tuple[Array, Array]:
+    """`np.unique(keys, return_inverse=True)` for keys in `range(size)`, without sorting."""
+    present = np.zeros(size, bool)
+    present[keys] = True
+    distinct = np.flatnonzero(present)
+    position = np.empty(size, np.int64)
+    position[distinct] = np.arange(len(distinct))
+    return distinct, position[keys]

@@ -1,0 +1,57 @@
+"""The segment decoder: mean seconds for any step at any time, as road × clock × traffic."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from roadeta.model.batch import Batch
+from roadeta.model.layers import zeroed
+from roadeta.model.road_encoder import Roads
+from roadeta.model.shape import CLOCK_WIDTH, SEGMENT_RANK, TURN_RANK, Shape
+from roadeta.traffic.clock import MOMENT_FEATURES
+
+WIDTH = 48
+MOST_LOG_S = 11.0  # most of a day
+
+
+class Clocks(NamedTuple):
+    mix: Tensor  # [clocks, 1 + SEGMENT_RANK]: a one, then how strong each daily pattern is
+    state: Tensor  # [clocks, CLOCK_WIDTH]: for the route head and the traffic encoder
+
+
+class Clock(nn.Module):
+    """Local time, weekday, holiday and the trip's attributes."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.moment = nn.Linear(MOMENT_FEATURES.shape[1], WIDTH)
+        self.attributes = nn.ModuleList(
+            nn.Embedding(1 + count, WIDTH, padding_idx=0) for count in shape.attribute_values
+        )
+        for parameter in self.attributes.parameters():
+            nn.init.zeros_(parameter)
+        self.hidden = nn.Linear(WIDTH, WIDTH)
+        self.mix = zeroed(WIDTH, SEGMENT_RANK)
+        self.state = nn.Linear(WIDTH, CLOCK_WIDTH)
+
+    def forward(self, moments: Tensor, attributes: Tensor) -> Clocks:
+        hidden = self.moment(moments)
+        for column, embedding in enumerate(self.attributes):
+            hidden = hidden + 4 * embedding(attributes[:, column])
+        hidden = functional.silu(self.hidden(functional.silu(hidden)))
+        return Clocks(functional.pad(self.mix(hidden), (1, 0), value=1), self.state(hidden))
+
+
+def step_seconds(roads: Roads, clocks: Clocks, batch: Batch) -> tuple[Tensor, Tensor]:
+    """[steps]: the usual seconds on the driven part of each step's segment, and in the turn before it."""
+    mix = clocks.mix.index_select(0, batch.clock)
+    segment_s = seconds(roads.segment.index_select(0, batch.segment), mix) * batch.fraction
+    if not len(roads.turn):
+        return segment_s, torch.zeros_like(segment_s)
+    return segment_s, seconds(roads.turn.index_select(0, batch.turn), mix[:, : 1 + TURN_RANK]) * batch.turning
+
+
+def seconds(rows: Tensor, mix: Tensor) -> Tensor:
+    return (rows * mix).sum(-1).clamp(max=MOST_LOG_S).exp()

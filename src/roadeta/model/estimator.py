@@ -1,0 +1,184 @@
+"""Asks the GNN about routes and roads. A row's answer never depends on the other rows."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from roadeta.core.arrays import Array, owners
+from roadeta.core.paths import Paths
+from roadeta.model.batch import Batch
+from roadeta.model.decoder import Clocks, seconds
+from roadeta.model.gnn import Gnn, Tables
+from roadeta.model.graph import Graph
+from roadeta.model.road_encoder import Roads
+from roadeta.model.route_head import MEDIAN, SCORES
+from roadeta.model.shape import LIVE_WIDTH, TURN_RANK
+from roadeta.model.traffic_encoder import TrafficInputs, live_factor
+from roadeta.traffic.clock import MOMENT_FEATURES, SLOT_S, SLOTS_PER_DAY, slot_of
+from roadeta.traffic.drives import Drives, Timetable
+from roadeta.traffic.evidence import REACH_SLOTS, Events, Ledger, join_events
+from roadeta.traffic.watch import Watch
+
+# Work is cut into pieces that stay in the processor's cache.
+STEPS_AT_ONCE = 40_000
+NODES_AT_ONCE = 8_000
+KEPT_NODE_STATES = 2_000_000
+
+
+class Trips(NamedTuple):
+    """Questions. No path is empty."""
+
+    paths: Paths
+    depart_at: Array
+    as_of: Array
+    attributes: Array  # int32 [trips, attributes]
+    planned: Array  # bool
+    ends: Array  # [trips, 4]: origin lat and lon, destination lat and lon. Read only where planned
+    snap_m: Array
+
+
+class RouteTimes(NamedTuple):
+    mean_s: Array
+    sum_s: Array  # of the segments' and turns' means, before the route head
+    log_quantiles: Array  # [trips, len(SCORES)]: of each quantile over `sum_s`
+    live: Array  # bool: live data had a say
+
+    def quantile(self, level: float) -> Array:
+        """Seconds. Between the head's own quantiles, and beyond them, the distribution is piecewise log-normal."""
+        score = NormalDist().inv_cdf(level)
+        low = min(max(sum(known <= score for known in SCORES) - 1, 0), len(SCORES) - 2)
+        share = (score - SCORES[low]) / (SCORES[low + 1] - SCORES[low])
+        return self.sum_s * np.exp((1 - share) * self.log_quantiles[:, low] + share * self.log_quantiles[:, low + 1])
+
+
+@dataclass(eq=False)
+class Evidence:
+    """Live data as one model sees it, and the snapshots encoded from it so far."""
+
+    events: Events = field(default_factory=lambda: join_events([]))
+    states: dict[int, Tensor] = field(default_factory=dict)
+
+    def snapshots(self, as_of: Array) -> Array:
+        """The snapshot for each time. Stale data is an older snapshot with a longer horizon, so it fades as usual."""
+        return self.events.newest(slot_of(as_of))
+
+    def latest(self, as_of: Array | float) -> Array:
+        """The time by which the newest data that each `as_of` may use was known; minus infinity if there is none."""
+        slot = self.snapshots(np.asarray(as_of))
+        return np.where(slot < 0, -np.inf, slot * float(SLOT_S))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    gnn: Gnn
+    roads: Roads
+    timetable: Timetable
+    watch: Watch
+    spread: Array  # [planned, live]: the factor on the width of a range that made it honest on the validation days
+
+    @cached_property
+    def tables(self) -> Tables:
+        with torch.no_grad():
+            return self.gnn.tables(self.roads)
+
+    def route_times(self, trips: Trips, evidence: Evidence) -> RouteTimes:
+        snapshot = evidence.snapshots(trips.as_of)
+        drives = self.timetable.drives(trips.paths, trips.depart_at, snapshot, trips.attributes)
+        if trips.planned.any():
+            drives = self.timetable.as_planned(drives, trips.planned, trips.ends, trips.snap_m)
+        return self.drive_times(drives, evidence)
+
+    @torch.no_grad()
+    def drive_times(self, drives: Drives, evidence: Evidence) -> RouteTimes:
+        live = (drives.ahead[drives.ptr[:-1]] < REACH_SLOTS) & (len(evidence.events.slot) > 0)
+        sum_s, log_mean = np.empty(drives.size), np.empty(drives.size)
+        log_quantiles = np.empty((drives.size, len(SCORES)))
+        # In order of snapshot, a day at a time, so that each is encoded once and few are held.
+        key = np.where(live, drives.snapshot, -1)
+        for day in _runs(np.argsort(key, kind="stable"), key // self._snapshots_at_once):
+            if live[day[0]]:
+                self.encode(np.unique(key[day]), evidence)
+            piece = np.cumsum(np.diff(drives.ptr)[day]) // STEPS_AT_ONCE
+            for rows in np.split(day, np.flatnonzero(np.diff(piece)) + 1):
+                part = drives if drives.size == 1 else drives.take(rows)
+                answer = self.gnn.routes(
+                    self.tables, Batch.of(part), self._live(part, evidence) if live[rows[0]] else None
+                )
+                sum_s[rows], log_mean[rows], log_quantiles[rows] = (values.numpy() for values in answer)
+        median = log_quantiles[:, MEDIAN, None]
+        spread = self.spread[drives.planned.astype(int), live.astype(int), None]
+        return RouteTimes(sum_s * np.exp(log_mean), sum_s, median + spread * (log_quantiles - median), live)
+
+    @torch.no_grad()
+    def step_times(self, drives: Drives) -> Array:
+        """[steps]: the usual seconds of each."""
+        pieces = _runs(np.arange(drives.size), drives.ptr[1:] // STEPS_AT_ONCE)
+        parts = [self.gnn.steps(self.tables, Batch.of(drives.take(rows)))[0].usual_s.numpy() for rows in pieces]
+        return np.concatenate([np.zeros(0, np.float32), *parts])
+
+    @torch.no_grad()
+    def road_times(self, at: float, as_of: float, attributes: Array, evidence: Evidence) -> tuple[Array, Array]:
+        """The mean seconds of every segment and every turn, for a vehicle that gets there at `at`."""
+        slot, snapshot = slot_of(np.array([at])), evidence.snapshots(np.array([as_of]))
+        moment, ahead = self.timetable.calendar.moments(slot), np.maximum(slot - snapshot, 0)
+        segment_s, turn_s = self.usual_times(moment, attributes)
+        if ahead[0] >= REACH_SLOTS:
+            return segment_s, turn_s
+        self.encode(snapshot, evidence)
+        state = evidence.states[int(snapshot[0])][self.watch.node]
+        state = state * self.gnn.traffic.fading(
+            self._clocks(moment, attributes), torch.tensor(ahead), torch.tensor([0])
+        )
+        factor = live_factor(state, self.tables.response).numpy()
+        return segment_s * factor, turn_s * factor[self.timetable.network.turn_to]
+
+    @torch.no_grad()
+    def usual_times(self, moments: Array, attributes: Array) -> tuple[Array, Array]:
+        """The usual seconds of every segment and every turn, over these moments."""
+        mix = self._clocks(moments, attributes).mix.mean(0)
+        return seconds(self.roads.segment, mix).numpy(), seconds(self.roads.turn, mix[: 1 + TURN_RANK]).numpy()
+
+    @torch.no_grad()
+    def encode(self, snapshots: Array, evidence: Evidence) -> None:
+        """See to it that `evidence.states` has these snapshots, each [nodes, LIVE_WIDTH]."""
+        nodes = len(self.watch.segment)
+        if len(evidence.states) * nodes > KEPT_NODE_STATES:
+            evidence.states.clear()
+        missing = np.array([snapshot for snapshot in snapshots.tolist() if snapshot not in evidence.states])
+        if not len(missing):
+            return
+        ledger = Ledger.of(evidence.events, missing, nodes)
+        edges, roads = torch.from_numpy(self.watch.edge_features), self.roads.state[self.watch.segment]
+        for some in np.array_split(missing, min(len(missing), 1 + len(missing) * nodes // NODES_AT_ONCE)):
+            moments = torch.from_numpy(MOMENT_FEATURES[self.timetable.calendar.moments(some)])
+            inputs = TrafficInputs(self._graph, edges, roads, torch.from_numpy(ledger.windows(some)), moments)
+            states = self.gnn.live_states(inputs).transpose(0, 1).contiguous()
+            evidence.states.update(zip(some.tolist(), states, strict=True))
+
+    def _clocks(self, moments: Array, attributes: Array) -> Clocks:
+        values = torch.tensor(attributes, dtype=torch.int64).reshape(1, -1).expand(len(moments), -1)
+        return self.gnn.clock(torch.from_numpy(MOMENT_FEATURES[moments]), values)
+
+    def _live(self, drives: Drives, evidence: Evidence) -> Tensor:
+        snapshots, which = np.unique(drives.snapshot, return_inverse=True)
+        states = torch.cat([evidence.states[snapshot] for snapshot in snapshots.tolist()]).view(-1, LIVE_WIDTH)
+        row = which[owners(drives.ptr)] * len(self.watch.segment) + self.watch.node[drives.segment]
+        return states.index_select(0, torch.from_numpy(row))
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph.of(self.watch.source, self.watch.target, len(self.watch.segment))
+
+    @property
+    def _snapshots_at_once(self) -> int:
+        return min(SLOTS_PER_DAY, 1 + KEPT_NODE_STATES // 4 // len(self.watch.segment))
+
+
+def _runs(rows: Array, key: Array) -> list[Array]:
+    """Split rows wherever their key changes."""
+    return np.split(rows, np.flatnonzero(np.diff(key[rows])) + 1) if len(rows) else []

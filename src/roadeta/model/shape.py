@@ -1,0 +1,28 @@
+"""Everything needed to build the network's modules before their weights are known."""
+
+from dataclasses import dataclass
+
+SEGMENT_RANK = 11  # daily patterns that a segment mixes its own from
+TURN_RANK = 3  # a turn mixes the first few of the same
+EMBEDDING = 8
+CLOCK_WIDTH = 16
+ALONG_WIDTH = 16  # what a segment tells the route head when a route passes along it ...
+END_WIDTH = 12  # ... and when one starts or ends on it
+LIVE_WIDTH = 8
+
+
+@dataclass(frozen=True)
+class Shape:
+    layer: str
+    aggregate: str
+    blocks: int
+    hidden: int
+    head_hidden: int
+    segment_features: int
+    turn_features: int
+    embedded: int  # segments with an embedding of their own
+    attribute_values: list[int]  # how many each attribute has
+    spread_km: float  # how far trips' ends typically lie from their centre
+    # The route head is never asked about lengths or kinds of route outside those that it was trained on.
+    length_m: list[float]  # least, most
+    planned: list[float]  # likewise, as 0 or 1

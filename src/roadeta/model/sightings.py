@@ -1,0 +1,70 @@
+"""Observation frames as drives, and as evidence of live traffic."""
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.arrays import Array, owners
+from roadeta.core.observations import attribute_column
+from roadeta.core.paths import Paths
+from roadeta.model.estimator import Estimator, Evidence
+from roadeta.traffic.clock import first_slot_after, slot_of
+from roadeta.traffic.drives import Drives, Timetable
+from roadeta.traffic.evidence import Events, Sightings, join_events, to_events
+
+ROWS_AT_ONCE = 200_000
+# A whole trip says little about any one road, and less still if we had to guess its route.
+TRIP_WEIGHT = 0.3
+
+
+class Attributes:
+    """The values that each attribute had in training. Value `i` has the code `i + 1`, and 0 stands for them all."""
+
+    def __init__(self, values: dict[str, list[str]], defaults: dict[str, str | None]) -> None:
+        self.values, self.defaults = values, defaults
+        self.default_codes = np.array(
+            [0 if v is None else values[n].index(v) + 1 for n, v in defaults.items()], np.int32
+        )
+
+    def encode(self, frame: pl.DataFrame) -> Array:
+        """int32 [rows, attributes]: 0 where the column is missing, or a value is null or new."""
+        codes = np.zeros((len(frame), len(self.values)), np.int32)
+        for index, (name, values) in enumerate(self.values.items()):
+            if (column := attribute_column(name)) in frame.columns:
+                known = frame[column].cast(pl.Enum(values), strict=False).to_physical()
+                codes[:, index] = known.cast(pl.Int32).fill_null(-1).to_numpy() + 1
+        return codes
+
+    def typical(self, codes: Array) -> Array:
+        """Whether each row could have the default values."""
+        return ((codes == self.default_codes) | (codes == 0) | (self.default_codes == 0)).all(axis=1)
+
+
+def observed_drives(frame: pl.DataFrame, timetable: Timetable, attributes: Attributes) -> Drives:
+    """Each gets the last snapshot that precedes it and knows nothing of it."""
+    start_at = frame["start_at"].to_numpy()
+    snapshot = np.minimum(slot_of(start_at), first_slot_after(frame["known_at"].to_numpy()) - 1)
+    drives = timetable.drives(Paths.from_frame(frame), start_at, snapshot, attributes.encode(frame))
+    duration_s, planned = (frame[name].to_numpy(writable=True) for name in ("duration_s", "planned"))
+    return drives._replace(duration_s=duration_s.astype(np.float32), planned=planned)
+
+
+def live_events(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -> Events:
+    """Compare each observation with the usual. A row's part in the result depends on that row alone."""
+    frame = frame.filter(pl.col("segments").list.len() > 0).sort("known_at", maintain_order=True)
+    return join_events([_events(part, estimator, attributes) for part in frame.iter_slices(ROWS_AT_ONCE)])
+
+
+def _events(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -> Events:
+    drives = observed_drives(frame, estimator.timetable, attributes)
+    step_s = estimator.step_times(drives)
+    usual_s = np.bincount(owners(drives.ptr), step_s, drives.size)
+    whole, fed = ((frame["source"] == source).to_numpy() for source in ("trips", "feed"))
+    usual_s[whole] = estimator.drive_times(drives.where(whole), Evidence()).quantile(0.5)
+    minutes = np.minimum(drives.duration_s + usual_s, 4 * usual_s + 120) / 120
+    weight = np.where(fed, np.sqrt(frame["vehicles"].fill_null(1).clip(0, 100).to_numpy()), minutes)
+    known_at = frame["known_at"].to_numpy()
+    late_s = known_at - frame["start_at"].to_numpy() - drives.duration_s
+    seen = Sightings(
+        usual_s, known_at, late_s, weight * np.where(whole, TRIP_WEIGHT, 1), attributes.typical(drives.attributes)
+    )
+    return to_events(drives, step_s, seen, estimator.watch.node)

@@ -1,0 +1,149 @@
+"""A trained model with all that scoring needs, and the folder that stores it: JSON and plain arrays."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from roadeta.core.arrays import Array
+from roadeta.core.errors import InputError
+from roadeta.core.settings import Settings
+from roadeta.model.estimator import Estimator, Evidence
+from roadeta.model.gnn import Gnn
+from roadeta.model.planning import Costs, Planning
+from roadeta.model.road_encoder import Roads
+from roadeta.model.shape import Shape
+from roadeta.model.sightings import Attributes, live_events
+from roadeta.roads.network import Network
+from roadeta.roads.routing.planner import Planner, Routes
+from roadeta.roads.routing.router import Router
+from roadeta.traffic.clock import Calendar
+from roadeta.traffic.drives import Timetable
+from roadeta.traffic.evidence import LIVE_WINDOW_S
+from roadeta.traffic.watch import Watch
+
+FORMAT = 1
+# The settings that a model keeps. The others name inputs and outputs, and a file's name can be a vehicle's.
+KEPT_SETTINGS = {"name", "attribute", "timezone", "seed", "roads", "routing", "matching", "gnn", "training"}
+
+
+@dataclass(eq=False, repr=False)
+class TrainedModel:
+    estimator: Estimator
+    planning: Planning
+    codes: Attributes
+    settings: Settings
+    supersegment: Array  # int32 [segments]
+    coverage: Array  # float32 [segments]: how often each was driven in training
+    seen_since: float
+    seen_until: float  # nothing later reached this model or its ancestors
+    version: str = ""
+    live_window_s = LIVE_WINDOW_S  # data known longer than this before a question's `as_of` cannot change its answer
+
+    def __post_init__(self) -> None:
+        self.settings = Settings(**self.settings.model_dump(include=KEPT_SETTINGS))
+
+    @property
+    def router(self) -> Router:
+        return self.planning.router
+
+    @property
+    def network(self) -> Network:
+        return self.router.network
+
+    @property
+    def zone(self) -> str:
+        return self.planning.calendar.zone
+
+    @property
+    def attributes(self) -> dict[str, list[str]]:
+        return self.codes.values
+
+    @property
+    def default_attributes(self) -> dict[str, str | None]:
+        """The commonest value of each attribute in the trip logs; None stands for the pooled estimate."""
+        return self.codes.defaults
+
+    def encode_attributes(self, frame: pl.DataFrame) -> Array:
+        return self.codes.encode(frame)
+
+    def plan(self, depart_at: Array, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array) -> Routes:
+        return self.planning.plan(depart_at, origin_lat, origin_lon, dest_lat, dest_lon)
+
+    def planner_at(self, at: float) -> Planner:
+        return self.planning.planner(int(self.planning.bands(np.array([at]))[0]))
+
+    def evidence(self, observations: pl.DataFrame | None) -> Evidence:
+        """Live observations, ready for the estimator."""
+        if observations is None:
+            return Evidence()
+        return Evidence(live_events(observations, self.estimator, self.codes))
+
+    def save(self, folder: Path) -> None:
+        estimator, timetable = self.estimator, self.estimator.timetable
+        self.network.save(folder / "network")
+        self.router.save(folder / "network")
+        groups: dict[str, dict[str, Any]] = {
+            "gnn": estimator.gnn.state_dict(),
+            "roads": estimator.roads._asdict(),
+            "watch": estimator.watch._asdict(),
+            "costs": self.planning.costs._asdict(),
+            "model": {
+                "typical_s": timetable.typical_s,
+                "spread": estimator.spread,
+                "supersegment": self.supersegment,
+                "coverage": self.coverage,
+            },
+        }
+        arrays = {f"{group}/{name}": values for group, named in groups.items() for name, values in named.items()}
+        save_file({name: np.ascontiguousarray(values) for name, values in arrays.items()}, folder / "model.safetensors")
+        facts = {
+            "format": FORMAT,
+            "version": self.version,
+            "seen_since": self.seen_since,
+            "seen_until": self.seen_until,
+            "calendar": asdict(timetable.calendar),
+            "centre": timetable.centre,
+            "attributes": self.attributes,
+            "default_attributes": self.default_attributes,
+            "shape": asdict(estimator.gnn.shape),
+            "settings": self.settings.model_dump(mode="json", include=KEPT_SETTINGS),
+        }
+        (folder / "model.json").write_text(json.dumps(facts, indent=2))
+
+    @classmethod
+    def load(cls, folder: Path) -> "TrainedModel":
+        try:
+            facts = json.loads((folder / "model.json").read_text())
+            if facts["format"] != FORMAT:
+                raise InputError(f"The model in {folder} has format {facts['format']}. Upgrade roadeta to read it.")
+            stored = load_file(folder / "model.safetensors")
+            router = Router.load(folder / "network", Network.load(folder / "network"))
+        except (OSError, json.JSONDecodeError, SafetensorError) as error:
+            raise InputError(f"{folder} does not hold a whole roadeta model: {error}") from error
+
+        def group(prefix: str, convert: Any = np.asarray) -> dict[str, Any]:
+            return {name.split("/")[1]: convert(v) for name, v in stored.items() if name.startswith(f"{prefix}/")}
+
+        gnn = Gnn(Shape(**facts["shape"])).requires_grad_(False)
+        gnn.load_state_dict(group("gnn", torch.from_numpy))
+        own, calendar = group("model"), Calendar(**facts["calendar"])
+        timetable = Timetable(router.network, calendar, own["typical_s"], tuple(facts["centre"]))
+        roads = Roads(**group("roads", torch.from_numpy))
+        return cls(
+            Estimator(gnn, roads, timetable, Watch(**group("watch")), own["spread"]),
+            Planning(router, Costs(**group("costs")), calendar),
+            Attributes(facts["attributes"], facts["default_attributes"]),
+            Settings(**facts["settings"]),
+            own["supersegment"],
+            own["coverage"],
+            facts["seen_since"],
+            facts["seen_until"],
+            facts["version"],
+        )
