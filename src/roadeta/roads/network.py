@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
@@ -143,15 +144,19 @@ class Network:
         east = earth.wrap_degrees(lon[point + 1] - lon[point])
         return lat[point] + share * (lat[point + 1] - lat[point]), earth.wrap_degrees(lon[point] + share * east)
 
-    def turns_along(self, paths: Paths) -> Array:
-        """int32 [steps]: the turn that enters each step; -1 for a path's first, and where two steps do not meet."""
-        before, after = paths.segment[:-1], paths.segment[1:]
+    def turn_between(self, before: Array, after: Array) -> Array:
+        """int32: the turn from each segment onto the other, or -1 where they do not meet."""
         meets = np.flatnonzero(self.head[before] == self.tail[after])
         first = self.turn_ptr[before[meets]]
-        turns = np.full(len(paths.segment) + 1, -1, np.int32)
-        turns[meets + 1] = first + after[meets] - self.turn_to[first]
-        turns[paths.ptr] = -1
-        return turns[:-1]
+        turns = np.full(len(before), -1, np.int32)
+        turns[meets] = first + after[meets] - self.turn_to[first]
+        return turns
+
+    def turns_along(self, paths: Paths) -> Array:
+        """int32 [steps]: the turn that enters each step; -1 for a path's first, and where two steps do not meet."""
+        turns = self.turn_between(np.roll(paths.segment, 1), paths.segment)
+        turns[paths.ptr[paths.ptr < len(turns)]] = -1
+        return turns
 
     def geometries(self, segments: Array | None = None) -> Array:
         """Shapely lines in WGS 84, for these segments or for all."""
@@ -171,12 +176,17 @@ class Network:
 
     @classmethod
     def load(cls, folder: Path) -> "Network":
-        facts = json.loads((folder / "network.json").read_text())
+        try:
+            facts = json.loads((folder / "network.json").read_text())
+            text = pl.read_parquet(folder / "text.parquet", glob=False).to_dict()
+            with (folder / "arrays.npz").open("rb") as file:
+                arrays = dict(np.load(file, allow_pickle=False))
+        except (OSError, ValueError, EOFError, BadZipFile, pl.exceptions.PolarsError) as error:
+            raise InputError(f"The network in {folder} is missing or damaged ({error}).") from error
         if (found := facts.pop("format")) != FORMAT:
             raise InputError(f"The network in {folder} has format {found}; this roadeta reads {FORMAT}. Train again.")
         fingerprint, centre = facts.pop("fingerprint"), tuple(facts.pop("centre"))
-        with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
-            network = cls(**arrays, **pl.read_parquet(folder / "text.parquet").to_dict(), **facts, centre=centre)
+        network = cls(**arrays, **text, **facts, centre=centre)
         vars(network)["fingerprint"] = fingerprint
         return network
 

@@ -1,7 +1,24 @@
 """Settings for building the network."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from roadeta.core.settings.section import Section
 
 
 class RoadSettings(Section):
     """Under `roads`."""
+
+    vehicle: Literal["car", "taxi", "van", "truck", "bus"] = "car"
+    """Whose access tags, one-way exceptions, speed limits and turn restrictions apply."""
+    height_m: float | None = Field(None, gt=0, le=10)
+    """The vehicle's height. Routes avoid roads and barriers with a lower `maxheight`."""
+    weight_t: float | None = Field(None, gt=0, le=500)
+    """The vehicle's weight in tonnes. Routes avoid roads with a lower `maxweight`."""
+    ferries: bool = True
+    """Whether routes may take ferries that carry vehicles."""
+    overpass_url: str | None = None
+    """The Overpass server that `place` and `bbox` download from. The default is osmnx's."""
+    nominatim_url: str | None = None
+    """The Nominatim server that finds a `place`. The default is osmnx's."""
