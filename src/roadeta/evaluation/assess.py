@@ -1,0 +1,138 @@
+"""Asks the model and the baselines about trips and feed rows whose times are known, as they would be asked in use."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.errors import InputError
+from roadeta.core.metrics import QUANTILE_COLUMNS
+from roadeta.core.observations import ENDS, Day
+from roadeta.core.outcome import Progress, silent
+from roadeta.core.paths import Paths
+from roadeta.evaluation.assessment import CALIBRATION_LEVELS, HORIZONS, MODEL, NO_LIVE_DATA, Assessment
+from roadeta.evaluation.baselines import Baselines, Times, fit_baselines
+from roadeta.evaluation.cases import IS_FEED, LiveData, as_trips, cases_of, live_of, sample_sources
+from roadeta.evaluation.slices import slice_labels
+from roadeta.matching.routes import merge_paths
+from roadeta.model.trained import TrainedModel
+from roadeta.tables.times import local
+
+FEED_LEAD_S = 900.0  # a trip is asked about as it departs; a feed's next row is hardly a forecast
+HORIZON_CASES = 3000  # of each source, asked about again at every horizon
+TRAINED_ON = "left out: the model trained on that time"
+NO_ROUTE = "left out: the model's planner found no route"
+
+
+def assess(
+    model: TrainedModel,
+    test_days: Sequence[Day],
+    train_days: Sequence[Day] = (),
+    *,
+    live: LiveData | None = None,
+    lead_s: float | None = None,
+    max_rows: int | None = 20_000,
+    quick: bool = False,
+    progress: Progress = silent,
+) -> Assessment:
+    """Judge the model on at most `max_rows` of each source in `test_days`.
+
+    In a training, `test_days` are its validation days and the baselines are fitted on `train_days`. Otherwise they are
+    those that the model carries, and rows from the time that it trained on are left out. `live` defaults to what the
+    days' own sources reported. `quick` judges the model alone, at one horizon.
+    """
+    baselines = None if quick else _baselines(model, train_days)
+    live = live or live_of([*train_days[-2:], *test_days])
+    left_out, answers, had_live_data = Counter[str](), [], False
+    for done, day in enumerate(test_days):
+        progress("Judging ETAs", done, len(test_days))
+        cases = cases_of(day).collect()
+        if not train_days:
+            unseen = cases.filter((pl.col("start_at") >= model.seen_until) | (pl.col("known_at") < model.seen_since))
+            left_out[TRAINED_ON] += len(cases) - len(unseen)
+            cases = unseen
+        if max_rows:
+            cases = sample_sources(cases, -(-max_rows // len(test_days)))
+        planned = _replan(cases.with_row_index("row"), model)
+        left_out[NO_ROUTE] += len(cases) - len(planned)
+        if planned.is_empty():
+            continue
+        questions = _questions(planned, model, lead_s, 0 if quick else -(-HORIZON_CASES // len(test_days)))
+        as_of = (questions["start_at"] - questions["lead_s"]).to_numpy()
+        observations = live(as_of.min() - model.live_window_s, as_of.max())
+        had_live_data |= observations is not None and not observations.is_empty()
+        for (is_blind,), asked in questions.group_by(pl.col("horizon").eq_missing(NO_LIVE_DATA), maintain_order=True):
+            answers += _answers(asked, model, baselines, None if is_blind else observations)
+    progress("Judging ETAs", len(test_days), len(test_days))
+
+    if not answers:
+        raise InputError(_nothing_to_judge(model, left_out))
+    return Assessment(
+        pl.concat(answers, how="diagonal_relaxed"),
+        zone=model.zone,
+        left_out=+left_out,
+        had_live_data=had_live_data,
+        is_validation=bool(train_days),
+    )
+
+
+def _baselines(model: TrainedModel, train_days: Sequence[Day]) -> Baselines:
+    return fit_baselines(model, train_days) if train_days else Baselines.from_arrays(model, model.baselines)
+
+
+def _replan(cases: pl.DataFrame, model: TrainedModel) -> pl.DataFrame:
+    """Add `by_model`: the path that the model would take, which is its own plan where only the ends are known."""
+    own, snap_m = Paths.from_frame(cases), np.zeros(len(cases), np.float32)
+    if len(planned := np.flatnonzero(cases["planned"])):
+        routes = model.plan(*(cases[name].to_numpy()[planned] for name in ("start_at", *ENDS)))
+        given = np.flatnonzero(~cases["planned"])
+        own = merge_paths([(planned, routes.paths), (given, own.take(given))], len(cases))
+        snap_m[planned] = routes.snap_m
+    by_model = own.to_frame().with_columns(snap_m=snap_m).to_struct("by_model")
+    return cases.with_columns(by_model).filter(np.diff(own.ptr) > 0)
+
+
+def _questions(cases: pl.DataFrame, model: TrainedModel, lead_s: float | None, horizon_cases: int) -> pl.DataFrame:
+    """Every case with a null `horizon`, and then a sample of them once for each horizon."""
+    cases = cases.with_columns(slice_labels(cases, model))
+    usual_lead_s = pl.when(IS_FEED).then(FEED_LEAD_S).otherwise(0.0) if lead_s is None else pl.lit(float(lead_s))
+    horizons = pl.DataFrame(
+        {"horizon": list(HORIZONS), "lead_s": list(HORIZONS.values())},
+        schema={"horizon": pl.Enum(list(HORIZONS)), "lead_s": pl.Float64},
+    )
+    again = sample_sources(cases, horizon_cases).join(horizons, how="cross", maintain_order="left")
+    return pl.concat([cases.with_columns(lead_s=usual_lead_s), again], how="diagonal")
+
+
+def _answers(
+    questions: pl.DataFrame, model: TrainedModel, baselines: Baselines | None, observations: pl.DataFrame | None
+) -> list[pl.DataFrame]:
+    """A frame for each method, with a row for each question."""
+    lead_s = questions["lead_s"].to_numpy()
+    on_own_routes = as_trips(questions.with_columns(pl.col("by_model").struct.unnest()), model, lead_s)
+    times: dict[str, Times] = {MODEL: model.estimator.route_times(on_own_routes, model.evidence(observations))}
+    if baselines:
+        trips, evidence = as_trips(questions, model, lead_s), baselines.evidence(observations)
+        times |= {name: baseline.route_times(trips, evidence) for name, baseline in baselines.estimators.items()}
+
+    facts = questions.drop("segments", "start_fraction", "end_fraction", "by_model", *ENDS)
+    frames = []
+    for method, answer in times.items():
+        seconds = {"mean_s": answer.mean_s} | {name: answer.quantile(q) for q, name in QUANTILE_COLUMNS.items()}
+        columns = [pl.Series(name, values, pl.Float64).fill_nan(None) for name, values in seconds.items()]
+        if method == MODEL:
+            quantiles_s = np.column_stack([answer.quantile(q) for q in CALIBRATION_LEVELS])
+            columns.append(pl.Series("quantiles_below", (quantiles_s < facts["duration_s"].to_numpy()[:, None]).sum(1)))
+        frames.append(facts.with_columns(*columns, method=pl.lit(method)))
+    return frames
+
+
+def _nothing_to_judge(model: TrainedModel, left_out: Counter[str]) -> str:
+    if not left_out[TRAINED_ON]:
+        return "Nothing to evaluate: the data holds no whole trip or feed row on the model's map."
+    until = pl.select(local(pl.lit(model.seen_until), model.zone)).item()
+    return (
+        f"Nothing to evaluate: the model trained on the time of all {left_out[TRAINED_ON]:,} rows. "
+        f"Give data from after {until:%Y-%m-%d %H:%M %Z}."
+    )

@@ -1,0 +1,133 @@
+"""The answers of the model and the baselines beside the true times, and what they add up to."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.metrics import FIGURES, Difference, paired_bootstrap, summarise
+from roadeta.core.observations import attribute_column
+from roadeta.evaluation.slices import KINDS
+from roadeta.tables.times import local
+
+MODEL = "model"
+METHODS = {
+    MODEL: "roadeta",
+    "trees": "boosted trees",
+    "history_live": "history with live speeds",
+    "history": "historical averages",
+    "speed_limits": "speed limits",
+}
+NO_LIVE_DATA = "no live data"
+HORIZONS = {"now": 0, "15 min": 900, "30 min": 1800, "1 hour": 3600, "3 hours": 10_800, NO_LIVE_DATA: 0}
+CALIBRATION_LEVELS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+SHARED_TRAFFIC_S = 900  # trips that start this close together are not independent
+
+
+@dataclass(frozen=True)
+class Assessment:
+    # A row for each method and question. `horizon` is null but for the sample that was asked about at every horizon.
+    answers: pl.DataFrame
+    zone: str
+    left_out: Counter[str]
+    had_live_data: bool
+    is_validation: bool  # these days also chose when training stopped, and set the ranges
+
+    def rows_of(self, method: str) -> pl.DataFrame:
+        """One method's answers. Every method has the same rows, in the same order."""
+        return self.answers.filter(pl.col("horizon").is_null(), method=method)
+
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        """The model's answers: `start_at`, `duration_s`, `eta_s`, `mean_s`, `p10_s`, `p90_s` and the `slice_names`."""
+        return self.rows_of(MODEL)
+
+    @property
+    def slice_names(self) -> list[str]:
+        attributes = [name for name in self.answers.columns if name.startswith(attribute_column(""))]
+        return ["kind", "hour", "distance", "roads", *attributes]
+
+    @cached_property
+    def summary(self) -> pl.DataFrame:
+        """`rows` and the `FIGURES` for each `method`."""
+        return summarise(self._main, "method").sort(_METHOD_ORDER)
+
+    @cached_property
+    def slices(self) -> pl.DataFrame:
+        """The `summary` for each `value` of each `slice`, the horizon among them."""
+        groups = dict.fromkeys(self.slice_names, self._main) | {"horizon": self.answers.drop_nulls("horizon")}
+        return pl.concat(
+            summarise(rows, name, "method")
+            .sort(name, _METHOD_ORDER)
+            .select(pl.lit(name).alias("slice"), pl.col(name).cast(pl.String).alias("value"), pl.exclude(name))
+            for name, rows in groups.items()
+        )
+
+    @cached_property
+    def calibration(self) -> dict[float, float]:
+        """For each of the model's quantiles, the share of true times at or under it."""
+        below = self.rows["quantiles_below"].to_numpy()
+        return {level: float(np.mean(below <= index)) for index, level in enumerate(CALIBRATION_LEVELS)}
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """Flat, for logging: the model's `mae_s`, a baseline's `history/mae_s`, and by kind `feed/history/mae_s`."""
+        table = pl.concat([self.summary, self.slices.filter(slice="kind")], how="diagonal")
+        return {
+            "/".join(part for part in (row["value"], row["method"], figure) if part not in (None, MODEL)): row[figure]
+            for row in table.iter_rows(named=True)
+            for figure in ("rows", *FIGURES)
+            if row[figure] is not None
+        }
+
+    @cached_property
+    def gains(self) -> dict[str, Difference]:
+        """For each baseline, the seconds of error per row that the model saves, with a 95% interval."""
+        error_s = (pl.col("eta_s") - pl.col("duration_s")).abs()
+        errors = {name: self.rows_of(name).select(error_s).to_series().to_numpy() for name in self.summary["method"]}
+        own, groups = errors.pop(MODEL), self.rows["start_at"].to_numpy() // SHARED_TRAFFIC_S
+        return {name: paired_bootstrap(theirs, own, groups=groups) for name, theirs in errors.items()}
+
+    @property
+    def scope(self) -> str:
+        """What was judged."""
+        counts = self.slices.filter(slice="kind", method=MODEL).select("value", "rows").iter_rows()
+        kinds = " and ".join(f"{rows:,} {KINDS[kind]}" for kind, rows in counts)
+        day = local(pl.col("start_at"), self.zone).dt.date()
+        first, last = self.rows.select(first=day.min(), last=day.max()).row(0)
+        period = f"on {first}" if first == last else f"from {first} to {last}"
+        return f"{kinds} {period}, {'with' if self.had_live_data else 'without'} live data"
+
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence for each baseline that is as good as the model, or better."""
+        sentences = []
+        for name, gain in self.gains.items():
+            errors = f"{self.metrics[f'{name}/mae_s']:.1f} s against the model's {self.metrics['mae_s']:.1f} s"
+            if gain.mean < 0:
+                doubt = ", though that may be chance" if gain.high > 0 else ""
+                sentences.append(f"A baseline wins: the mean error of {METHODS[name]} is {errors}{doubt}.")
+            elif gain.low <= 0:
+                sentences.append(f"No clear gain over {METHODS[name]}: {errors}.")
+        return sentences
+
+    @property
+    def notes(self) -> list[str]:
+        """The findings, in plain sentences."""
+        rivals = ", ".join(f"{METHODS[name]} {self.metrics[f'{name}/mae_s']:.1f} s" for name in self.gains)
+        return [
+            f"{'Validated' if self.is_validation else 'Judged'} on {self.scope}.",
+            f"Mean error {self.metrics['mae_s']:.1f} s{f' ({rivals})' if rivals else ''}.",
+            f"The p10–p90 range held {self.metrics['coverage_pct']:.0f}% of the time; it should hold 80%.",
+            *self.warnings,
+            *(f"{count:,} rows {reason}." for reason, count in self.left_out.items()),
+        ]
+
+    @cached_property
+    def _main(self) -> pl.DataFrame:
+        return self.answers.filter(pl.col("horizon").is_null())
+
+
+_METHOD_ORDER = pl.col("method").cast(pl.Enum(list(METHODS)))

@@ -1,0 +1,51 @@
+"""Days of observations as questions with known answers, and the live data that may be used to answer them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.arrays import Array
+from roadeta.core.observations import ENDS, Day
+from roadeta.core.paths import Paths
+from roadeta.model.estimator import Trips
+from roadeta.model.trained import TrainedModel
+
+# The observations that became known between two Unix times, or None if there is no live data at all.
+LiveData = Callable[[float, float], pl.DataFrame | None]
+
+IS_FEED = pl.col("source") == "feed"
+IS_LOGGED_TRIP = pl.col("source") == "trips"
+
+
+def cases_of(day: Day) -> pl.LazyFrame:
+    """Every whole trip and feed row of a day."""
+    cases = pl.concat([day.trips(), day.labels().filter(IS_FEED)], how="diagonal")
+    return cases.filter(pl.col("duration_s") > 0, pl.col("segments").list.len() > 0)
+
+
+def sample_sources(cases: pl.DataFrame, most: int) -> pl.DataFrame:
+    """At most this many rows of each source, chosen by their values, so that two models are asked about the same."""
+    return cases.filter(pl.struct("start_at", "duration_s").hash().rank("ordinal").over("source") <= most)
+
+
+def live_of(days: Sequence[Day]) -> LiveData:
+    """What these days' own sources would have reported as they went."""
+    reports = [part for day in days for part in (day.live(), day.trips().filter(IS_LOGGED_TRIP).drop(ENDS))]
+    everything = pl.concat(reports, how="diagonal")
+    return lambda since, until: everything.filter(pl.col("known_at").is_between(since, until)).collect()
+
+
+def as_trips(cases: pl.DataFrame, model: TrainedModel, lead_s: Array | float = 0.0) -> Trips:
+    """Ask about these rows `lead_s` before they start, and in any case before their own answers are known."""
+    depart_at = cases["start_at"].to_numpy()
+    has_ends = set(ENDS) <= set(cases.columns)
+    return Trips(
+        paths=Paths.from_frame(cases),
+        depart_at=depart_at,
+        as_of=np.minimum(depart_at - lead_s, cases["known_at"].to_numpy() - 1),
+        attributes=model.encode_attributes(cases),
+        planned=cases["planned"].to_numpy(),
+        ends=cases.select(ENDS).to_numpy() if has_ends else np.full((len(cases), len(ENDS)), np.nan),
+        snap_m=cases["snap_m"].to_numpy() if "snap_m" in cases.columns else np.zeros(len(cases), np.float32),
+    )

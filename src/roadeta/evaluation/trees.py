@@ -1,0 +1,83 @@
+"""Gradient-boosted trees on a router's output: what a good team would build instead of a GNN."""
+
+from importlib.util import find_spec
+
+import numpy as np
+
+from roadeta.core.arrays import Array, owners
+from roadeta.core.metrics import QUANTILE_COLUMNS
+from roadeta.core.threads import thread_count
+from roadeta.model.estimator import Trips
+from roadeta.roads.network import ROAD_CLASSES, Network
+from roadeta.traffic.clock import SLOTS_PER_DAY, Calendar, slot_of
+
+FEWEST_ROWS = 200
+MOST_TREES, PATIENCE = 400, 20
+HELD_OUT_EVERY = 8
+TURN_DEGREES = 45
+CLASS_GROUPS = ("motorway", "trunk", "primary", "secondary", "tertiary", "unclassified")  # where each one starts
+
+
+def has_lightgbm() -> bool:
+    return find_spec("lightgbm") is not None
+
+
+def tree_features(network: Network, calendar: Calendar, trips: Trips, usual_s: Array, signals: Array) -> Array:
+    """[trips, features]: the route, its ends, the clock, the attributes, history's time and live slowdowns."""
+    paths = trips.paths
+    free_flow_s, length_m = paths.total(network.free_flow_s), paths.total(network.length_m)
+    class_group = np.searchsorted([ROAD_CLASSES.index(name) for name in CLASS_GROUPS], network.road_class, "right") - 1
+    class_shares = [
+        paths.total(network.length_m * (class_group == group)) / np.maximum(length_m, 1)
+        for group in range(len(CLASS_GROUPS))
+    ]
+    turn = network.turns_along(paths)
+    angle = np.append(network.turn_angle, 0)[turn]
+    turns = [np.bincount(owners(paths.ptr), side * angle > TURN_DEGREES) for side in (-1, 1)]
+
+    x0, y0 = network.project(*network.locate(paths.segment[paths.ptr[:-1]], paths.start))
+    x1, y1 = network.project(*network.locate(paths.segment[paths.ptr[1:] - 1], paths.end))
+    crow_m = np.hypot(x1 - x0, y1 - y0)
+    day_and_time = np.divmod(calendar.moments(slot_of(trips.depart_at)), SLOTS_PER_DAY)
+
+    route = [free_flow_s, length_m, paths.total(network.signals), paths.total(network.stop_signs), *turns]
+    # Trees cut along axes only, so they are given the diagonals too.
+    ends = [x0, y0, x1, y1, x0 + y0, x0 - y0, x1 + y1, x1 - y1, x1 - x0, y1 - y0, crow_m / np.maximum(length_m, 1)]
+    history = [usual_s, usual_s / np.maximum(free_flow_s, 1), trips.depart_at - trips.as_of, signals]
+    columns = [*route, *class_shares, *ends, *day_and_time, *history, trips.planned, trips.attributes]
+    return np.column_stack(columns).astype(np.float32)
+
+
+def fit_trees(features: Array, usual_s: Array, duration_s: Array, seed: int) -> list[str]:
+    """A model for each of p10, p50 and p90 of the log ratio to `usual_s`, in LightGBM's text format."""
+    import lightgbm
+
+    # Weighting by the usual time makes an error in the log ratio count about as its seconds do.
+    rows = lightgbm.Dataset(
+        features, np.log(duration_s / usual_s), weight=usual_s / usual_s.mean(), params={"max_bin": 63, "verbose": -1}
+    )
+    held_out = np.arange(len(features)) % HELD_OUT_EVERY == 0
+    training, validation = (rows.subset(np.flatnonzero(part).tolist()) for part in (~held_out, held_out))
+    shared = {"objective": "quantile", "min_data_in_leaf": 50, "feature_fraction": 0.6, "verbose": -1}
+    shared |= {"seed": seed, "deterministic": True, "force_col_wise": True, "num_threads": thread_count()}
+    models = []
+    for level in QUANTILE_COLUMNS:
+        # The median decides most figures, so it gets the larger share of the time.
+        effort = {"num_leaves": 63, "learning_rate": 0.06} if level == 0.5 else {"num_leaves": 15, "learning_rate": 0.2}
+        booster = lightgbm.train(
+            shared | effort | {"alpha": level},
+            training,
+            MOST_TREES,
+            valid_sets=[validation],
+            callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
+        )
+        models.append(booster.model_to_string())
+    return models
+
+
+def predict_trees(models: list[str], features: Array, usual_s: Array) -> Array:
+    """[trips, 3]: p10, p50 and p90 in seconds, in order."""
+    import lightgbm
+
+    log_ratios = [lightgbm.Booster(model_str=text).predict(features, num_threads=thread_count()) for text in models]
+    return usual_s[:, None] * np.exp(np.sort(np.column_stack(log_ratios), axis=1))
