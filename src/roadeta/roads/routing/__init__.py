@@ -1,0 +1,1 @@
+"""Turn-aware route planning with customisable contraction hierarchies."""

@@ -1,0 +1,68 @@
+"""Plans routes between coordinates, under one set of costs."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from roadeta.core.arrays import Array, pointers
+from roadeta.core.paths import Paths
+from roadeta.core.status import Status
+from roadeta.core.threads import map_blocks
+from roadeta.roads.routing.search import Ends, Graph, find_routes
+from roadeta.roads.routing.snap import Candidates, Snapper
+
+BLOCK_ROUTES = 4096
+LAST_RESORT_MS = 10 * 3_600_000  # more than any route between the near roads would cost
+
+
+class Routes(NamedTuple):
+    """One entry per query. A query whose status is not ok has an empty path, and NaN for `snap_m`."""
+
+    paths: Paths
+    status: Array  # uint8: a `Status`
+    snap_m: Array  # float32: the greater of the two distances from an end to its road
+
+
+@dataclass(frozen=True, eq=False)
+class Planner:
+    """Made by `Router.planner`. Any number of threads may share one."""
+
+    graph: Graph
+    snapper: Snapper
+    end_ms: Array  # int32 [segments]
+
+    def plan(self, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array) -> Routes:
+        """The cheapest legal route for each pair of ends, counting the cost of getting to and from the road."""
+        lat, lon = np.array([origin_lat, dest_lat], np.float64), np.array([origin_lon, dest_lon], np.float64)
+        blocks = map_blocks(lambda i, j: self._plan_block(lat[:, i:j], lon[:, i:j]), lat.shape[1], BLOCK_ROUTES)
+        counts, segment, start, end, status, snap_m = (np.concatenate(part) for part in zip(*blocks, strict=True))
+        return Routes(Paths(pointers(counts), segment, start, end), status, snap_m)
+
+    def ends(self, found: Candidates) -> Ends:
+        """Candidates, with their costs."""
+        snap_ms = np.where(found.segment >= 0, found.distance_m, 0) * (1000 * self.snapper.settings.snap_s_per_m)
+        cost_ms = snap_ms.astype(np.int32) + self.end_ms[found.segment]
+        cost_ms[found.last_resort] += LAST_RESORT_MS
+        return Ends(found.segment, found.fraction, cost_ms)
+
+    def _plan_block(self, lat: Array, lon: Array) -> tuple[Array, ...]:
+        count = lat.shape[1]
+        found = self.snapper.candidates(lat.ravel(), lon.ravel())
+        ends = self.ends(found)
+        origins, destinations = Ends(*(part[:count] for part in ends)), Ends(*(part[count:] for part in ends))
+        counts, slots = np.empty(count, np.int64), np.empty((count, 2), np.int64)
+        label = np.zeros((2, len(self.graph.parent)), np.int64)
+        segment = find_routes(self.graph, origins, destinations, label, counts, slots)
+
+        chosen = np.arange(2 * count).reshape(2, count), slots.T
+        start, end = found.fraction[chosen]
+        end = np.where(counts == 1, np.maximum(start, end), end)
+        snap_m = np.where(counts > 0, found.distance_m[chosen].max(axis=0), np.nan)
+        return counts, segment, start, end, pair_status(*found.status.reshape(2, count), counts > 0), snap_m
+
+
+def pair_status(origin: Array, destination: Array, has_route: Array) -> Array:
+    """The status of routes whose ends have these statuses."""
+    searched = np.where(has_route, np.uint8(Status.OK), np.uint8(Status.NO_ROUTE))
+    return np.where(origin != Status.OK, origin, np.where(destination != Status.OK, destination, searched))

@@ -1,0 +1,76 @@
+"""The roads on which a route could start or end, for each point. They depend on nothing but the point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from roadeta.core.arrays import Array
+from roadeta.core.settings.routing import RoutingSettings
+from roadeta.core.status import Status
+from roadeta.roads.index import Index, build_index, nearby
+from roadeta.roads.network import Network
+from roadeta.roads.routing.states import States
+
+CANDIDATES = 8  # both directions of the four roads at a crossing
+LAST_RESORTS = 2  # both directions of one road
+MAINLAND_STATES = 1000  # a part of the network this large is a place of its own, and not an island off another
+
+
+class Candidates(NamedTuple):
+    """[points, CANDIDATES] arrays, where a segment of -1 is no candidate, and each point's status."""
+
+    segment: Array
+    fraction: Array
+    distance_m: Array
+    last_resort: Array  # bool: a farther road, for when the near ones lead nowhere
+    status: Array  # uint8 [points]
+
+
+@dataclass(frozen=True, eq=False)
+class Snapper:
+    """Offers the nearest roads, and the nearest `mainland` road too if none of those is one."""
+
+    network: Network
+    mainland: Array  # bool [segments]: can be both reached and left
+    settings: RoutingSettings
+
+    def candidates(self, lat: Array, lon: Array) -> Candidates:
+        valid = (np.abs(lat) <= 90) & (np.abs(lon) <= 180)
+        x, y = self.network.project(np.where(valid, lat, np.nan), np.where(valid, lon, np.nan))
+        segment, fraction, distance_m = nearby(self._open_roads, x, y, self.settings.max_snap_m, CANDIDATES)
+        segment[distance_m > distance_m[:, :1] + self.settings.snap_window_m] = -1
+        on_map = segment[:, 0] >= 0
+
+        last_resort = np.zeros(segment.shape, np.bool_)
+        stranded = np.flatnonzero(on_map & ~(self.mainland[segment] & (segment >= 0)).any(axis=1))
+        if len(stranded):
+            slots = np.s_[stranded, -LAST_RESORTS:]
+            farther = nearby(self._mainland_roads, x[stranded], y[stranded], self.settings.max_snap_m, LAST_RESORTS)
+            segment[slots], fraction[slots], distance_m[slots] = farther
+            last_resort[slots] = True
+
+        status = np.where(on_map, Status.OK, np.where(valid, Status.OFF_MAP, Status.BAD_COORDINATES))
+        return Candidates(segment, fraction, distance_m, last_resort, status.astype(np.uint8))
+
+    @cached_property
+    def _open_roads(self) -> Index:
+        return build_index(self.network, ~self.network.closed)
+
+    @cached_property
+    def _mainland_roads(self) -> Index:
+        return build_index(self.network, self.mainland)
+
+
+def find_mainland(network: Network, states: States) -> Array:
+    """bool [segments]: in the largest strongly connected component, or in another large one."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = csr_array((np.ones(len(states.tail)), (states.tail, states.head)), shape=(len(states.segment),) * 2)
+    _, component = connected_components(graph, connection="strong")
+    size = np.bincount(component)
+    mainland = np.zeros(network.segment_count, np.bool_)
+    mainland[states.segment[size[component] >= min(size.max(), MAINLAND_STATES)]] = True
+    return mainland & ~network.closed
