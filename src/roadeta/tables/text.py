@@ -101,7 +101,10 @@ def delimited_header(path: Path, wanted: Wanted, encoding: str) -> tuple[Header,
             line_numbers.append(reader.line_num)
         header = find_header(rows, wanted)
         readings.append((header, separator, line_numbers[header.data_row]))
-    best = max(readings, key=lambda reading: (reading[0].fit, reading[1] != " ", len(reading[0].names)))
+    best = max(
+        readings,
+        key=lambda reading: (reading[0].fit, reading[1] != " " and len(reading[0].names) > 1, len(reading[0].names)),
+    )
     if len(best[0].names) > MAX_COLUMNS:
         raise InputError(f"{path} has more columns than the limit of {MAX_COLUMNS:,}.")
     return best

@@ -1,0 +1,61 @@
+"""Runs a command, and turns what came of it into messages and an exit code."""
+
+import signal
+from collections.abc import Callable
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from roadeta.api import workflow
+from roadeta.core.errors import InputError, RoadetaError
+
+if TYPE_CHECKING:
+    from roadeta.core.outcome import Outcome, Progress
+    from roadeta.core.settings import Settings
+
+FAILED, WRONG_INPUT, NEEDS_ATTENTION = 1, 2, 3
+
+
+class _Stopped(KeyboardInterrupt):
+    """A signal asked us to stop. As an exception, it unwinds every unfinished write, just as Ctrl-C does."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def run_command(command: str, flags: dict[str, Any], *, needs_out: bool = False) -> None:
+    def work(settings: "Settings", progress: "Progress") -> "Outcome":
+        if needs_out and settings.out is None:
+            raise InputError(f"{command} needs a file to write: give --out.")
+        return workflow(command)(settings, progress)
+
+    run(work, flags)
+
+
+def run(work: Callable[["Settings", "Progress"], "Outcome"], flags: dict[str, Any]) -> None:
+    from roadeta.cli import display
+    from roadeta.core.settings.load import load_settings
+
+    try:
+        settings = load_settings(**{flag: value for flag, value in flags.items() if value not in (None, [])})
+        with display.showing_progress() as progress:
+            outcome = work(settings, progress)
+    except (RoadetaError, OSError) as error:
+        display.show_error(str(error))
+        raise typer.Exit(WRONG_INPUT if isinstance(error, InputError) else FAILED) from None
+    except KeyboardInterrupt as stop:
+        display.show_error("Interrupted. Nothing unfinished was kept.")
+        raise typer.Exit(128 + (stop.number if isinstance(stop, _Stopped) else signal.SIGINT)) from None
+    display.show(outcome)
+    if outcome.needs_attention:
+        raise typer.Exit(NEEDS_ATTENTION)
+
+
+def stop_cleanly_on_signals() -> None:
+    def stop(number: int, frame: FrameType | None) -> None:
+        raise _Stopped(number)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, a hang-up stays ignored
+            signal.signal(number, stop)

@@ -1,0 +1,218 @@
+"""What a sample of an input says about it, and whether it fits the map."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.arrays import Array
+from roadeta.core.observations import attribute_column
+from roadeta.core.settings import Settings
+from roadeta.roads.index import nearby
+from roadeta.roads.network import Network
+from roadeta.tables.header import plain
+from roadeta.tables.sample import Sample
+from roadeta.tables.times import local
+
+FEW_DAYS = 7
+FEW_ROWS = {"points": 20_000, "trips": 1_000, "feed": 5_000}
+MANY_VALUES = 50
+MAX_NOTES = 5
+_NEAR_M = 200.0
+
+
+class Finding(NamedTuple):
+    """An error stops a training, and a warning does not."""
+
+    input: str
+    level: Literal["info", "warning", "error"]
+    finding: str
+
+
+def about_table(sample: Sample, network: Network, settings: Settings, zone: str) -> Iterator[Finding]:
+    kind = sample.kind
+    columns = [
+        ours if plain(ours) == plain(name) else f"{ours} (your {name!r})" for ours, name in sample.columns.items()
+    ]
+    yield Finding(kind, "info", f"Columns: {', '.join(columns)}.")
+    yield from (Finding(kind, "warning", note) for note in sample.notes[:MAX_NOTES])
+    for reason, count in sample.dropped.most_common():
+        level: Literal["info", "warning"] = "warning" if count > 0.05 * (sample.rows + sample.rows_outside) else "info"
+        yield Finding(kind, level, f"{count:,} rows are dropped: {reason.partition(': ')[2]}.")
+    if not sample.rows:
+        yield Finding(kind, "warning", f"None of the {sample.rows_outside:,} rows read is between since and until.")
+        return
+    yield from _about_period(sample, zone)
+    if kind == "stops":
+        return
+    if kind == "points":
+        yield from _about_fixes(sample, network, settings)
+    elif kind == "trips":
+        yield from _about_durations(sample, network, settings)
+    yield from _about_place(sample, network, settings)
+    yield from _about_clock(sample, network, zone)
+
+
+def about_attributes(samples: Sequence[Sample], names: Sequence[str]) -> Iterator[Finding]:
+    for name in names:
+        column = attribute_column(name)
+        having = [sample.runs[column] for sample in samples if column in sample.runs]
+        if not having:
+            yield Finding("attribute", "error", f"No input has a column called {name!r}. Check --attribute.")
+            continue
+        values = pl.concat(having).drop_nulls().alias("value").value_counts().sort("count", "value", descending=True)
+        shown = ", ".join(repr(value[:30]) for value in values["value"].head(6)) + ", ..." * (values.height > 6)
+        if values.height > MANY_VALUES:
+            problem = f"{name} has {values.height:,} values or more. An attribute is a category with a few."
+            yield Finding("attribute", "warning", problem)
+        else:
+            yield Finding("attribute", "info", f"{name} takes the values {shown or 'none'}.")
+
+
+def _about_period(sample: Sample, zone: str) -> Iterator[Finding]:
+    start, end, days = sample.quarters.select(
+        pl.min("first"), pl.max("last"), days=local(pl.col("first"), zone).dt.date().n_unique()
+    ).row(0)
+    first, last = (datetime.fromtimestamp(time, ZoneInfo(zone)) for time in (start, end))
+    files = f" in {sample.files:,} files" * (sample.files > 1)
+    vehicles = f", {sample.vehicles:,} vehicle{'s' * (sample.vehicles > 1)}" * (sample.vehicles > 0)
+    extent = f"{sample.rows:,} rows{files}" if sample.is_whole else f"In a sample of {sample.rows:,} rows{files}"
+    period = f"{days:,} day{'s' * (days > 1)}, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
+    yield Finding(sample.kind, "info", f"{extent}{vehicles}: {period}.")
+    if first.year < 1990 or end > datetime.now().timestamp() + 86_400:
+        problem = f"Some times are in {first.year if first.year < 1990 else last.year}. Is the clock or the unit wrong?"
+        yield Finding(sample.kind, "warning", f"{problem} --since and --until leave them out.")
+    enough = FEW_ROWS.get(sample.kind)
+    if enough and sample.is_whole and (days < FEW_DAYS or sample.rows < enough):
+        advice = f"With under {FEW_DAYS} days or {enough:,} rows, expect wide ranges and a rough weekly pattern."
+        yield Finding(sample.kind, "warning", f"This is little data. {advice}")
+
+
+def _about_fixes(sample: Sample, network: Network, settings: Settings) -> Iterator[Finding]:
+    steps = _steps(sample, network)
+    if steps.is_empty():
+        yield Finding("points", "warning", "No vehicle has two fixes in a row. Is vehicle_id the right column?")
+        return
+    interval_s, too_fast = steps.select(
+        pl.median("seconds"), (pl.col("kmh") > settings.matching.max_speed_kmh).mean()
+    ).row(0)
+    yield Finding("points", "info", f"A fix every {interval_s:,.3g} s, typically.")
+    if interval_s > settings.matching.max_gap_s:
+        problem = f"Fixes over matching.max_gap_s ({settings.matching.max_gap_s:g} s) apart are not matched."
+        yield Finding("points", "warning", f"{problem} Most of these are.")
+    if too_fast > 0.2:
+        problem = f"{too_fast:.0%} of the steps between fixes are impossibly fast, as if vehicles were mixed up."
+        yield Finding("points", "warning", f"{problem} Name their column with --set columns.vehicle_id=YOUR_COLUMN.")
+
+
+def _about_durations(sample: Sample, network: Network, settings: Settings) -> Iterator[Finding]:
+    duration_s = sample.runs.select(pl.median("duration_s")).item()
+    yield Finding("trips", "info", f"A trip takes {duration_s / 60:,.1f} minutes, typically.")
+    kmh = _steps(sample, network).select(pl.median("kmh")).item()
+    if kmh is not None and (kmh > settings.matching.max_speed_kmh or 0 < kmh < 1):
+        problem = f"As the crow flies, trips run at {kmh:,.2f} km/h. Is duration_s in seconds?"
+        yield Finding("trips", "warning", f"{problem} For minutes, use --set columns.duration_min=YOUR_COLUMN.")
+
+
+def _about_place(sample: Sample, network: Network, settings: Settings) -> Iterator[Finding]:
+    runs, kind = sample.runs, sample.kind
+    lat, lon = _positions(runs)
+    radius_m = settings.matching.radius_m if kind == "points" else _NEAR_M
+    known = [_near_roads(network, lat, lon, radius_m)] if len(lat) else []
+    if "nodes" in runs:
+        known.append(np.isin(runs["nodes"].list.first().drop_nulls().to_numpy(), network.shape_node))
+    if "from_node" in runs and ("link_id" not in runs or network.link_id.has_nulls()):
+        known.append(np.isin(runs["from_node"].drop_nulls().to_numpy(), network.shape_node))
+    elif "link_id" in runs or "links" in runs:
+        links = runs["link_id"] if "link_id" in runs else runs["links"].list.first()
+        known.append(links.drop_nulls().is_in(network.link_id.implode()).to_numpy())
+    if not sum(map(len, known)):
+        return
+    share = float(np.concatenate(known).mean())
+    if share >= 0.5:
+        yield Finding(kind, "info", f"{share:.1%} are on the map.")
+    elif len(lat) and _near_roads(network, lon, lat, radius_m).mean() > max(2 * share, 0.25):
+        yield Finding(kind, "error", "Latitude and longitude are swapped. Swap the names with the `columns` setting.")
+    elif share == 0:
+        where = (
+            f"They lie around {np.median(lat):.3f}, {np.median(lon):.3f} (lat, lon), "
+            f"and the map around {network.centre[0]:.3f}, {network.centre[1]:.3f}."
+            if len(lat)
+            else "Their node or link ids are not the map's."
+        )
+        level: Literal["warning", "error"] = "error" if sample.is_whole else "warning"
+        yield Finding(kind, level, f"All the rows checked are off the map. {where} Is it the wrong map?")
+    else:
+        yield Finding(kind, "warning", f"Only {share:.1%} are on the map, and the rest are not used. Is it too small?")
+
+
+def _about_clock(sample: Sample, network: Network, zone: str) -> Iterator[Finding]:
+    """Times read in the wrong zone move the day's traffic into the night."""
+    hour = local(pl.col("time"), zone).dt.hour().alias("hour")
+    moving = _feed_speeds(sample) if sample.kind == "feed" else _steps(sample, network).filter(pl.col("kmh") > 5)
+    speeds = moving.group_by(hour).agg(pl.median("kmh"), pl.len()).filter(pl.col("len") >= 30).sort("kmh")
+    rows = sample.quarters.rename({"first": "time"}).group_by(hour).agg(pl.sum("rows")).sort("rows")
+    advice = f"Are the times really in {zone}? If they are UTC, write them with a Z, or as Unix time."
+    if speeds.height >= 6 and speeds["kmh"][0] < 0.9 * speeds["kmh"][-1]:
+        slowest, fastest = speeds["hour"][0], speeds["hour"][-1]
+        if slowest < 5:
+            yield Finding(
+                sample.kind, "warning", f"The rush hour is at {slowest} a.m.: traffic is slowest then. {advice}"
+            )
+            return
+        if 9 <= fastest <= 19 and speeds["hour"].is_between(1, 4).sum() == 4:
+            problem = f"Traffic is faster at {fastest}:00 than at night, so the rush hours look shifted."
+            yield Finding(sample.kind, "warning", f"{problem} {advice}")
+            return
+    if rows.height >= 12 and 1 <= rows["hour"][-1] <= 4 and rows["rows"][-1] > 1.5 * sample.rows / rows.height:
+        yield Finding(
+            sample.kind, "warning", f"The rush hour is at {rows['hour'][-1]} a.m.: most rows are then. {advice}"
+        )
+
+
+def _steps(sample: Sample, network: Network) -> pl.DataFrame:
+    """The `time`, `seconds` and straight-line `kmh` of each trip, or of each step from one fix to the next."""
+    runs = sample.runs
+    if sample.kind == "points":
+        runs = runs.sort("vehicle_id", "time")
+        ends = {"dest_lat": pl.col("lat").shift(-1), "dest_lon": pl.col("lon").shift(-1)}
+        runs = runs.select("time", "vehicle_id", origin_lat="lat", origin_lon="lon", **ends).with_columns(
+            duration_s=pl.when(pl.col("vehicle_id") == pl.col("vehicle_id").shift(-1)).then(-pl.col("time").diff(-1))
+        )
+    if "origin_lat" not in runs or "dest_lat" not in runs:
+        return pl.DataFrame(schema=dict.fromkeys(("time", "seconds", "kmh"), pl.Float64))
+    (x0, y0), (x1, y1) = (
+        network.project(runs[f"{end}_lat"].to_numpy(), runs[f"{end}_lon"].to_numpy()) for end in ("origin", "dest")
+    )
+    metres = pl.Series(np.hypot(x1 - x0, y1 - y0), nan_to_null=True)
+    steps = runs.select("time", seconds="duration_s", kmh=metres * 3.6 / pl.col("duration_s"))
+    return steps.filter(pl.col("seconds") > 0).drop_nulls()
+
+
+def _feed_speeds(sample: Sample) -> pl.DataFrame:
+    """Each row's speed, as a multiple of its link's usual one."""
+    runs = sample.runs
+    speed = pl.col("speed_kmh") if "speed_kmh" in runs else 1 / pl.col("travel_time_s")
+    link = [name for name in ("link_id", "from_node", "to_node") if name in runs]
+    return runs.select("time", kmh=speed / speed.median().over(link)).drop_nulls()
+
+
+def _positions(runs: pl.DataFrame) -> tuple[Array, Array]:
+    """One position for each row that has any."""
+    forms = [
+        runs.select(lat=f"{p}lat", lon=f"{p}lon") for p in ("", "origin_") if f"{p}lat" in runs and f"{p}lon" in runs
+    ]
+    if "geometry" in runs:
+        first = pl.col("geometry").list.first()
+        forms.append(runs.select(lat=first.arr.get(1), lon=first.arr.get(0)))
+    if not forms:
+        return np.empty(0), np.empty(0)
+    positions = pl.concat(forms).drop_nulls()
+    return positions["lat"].to_numpy(), positions["lon"].to_numpy()
+
+
+def _near_roads(network: Network, lat: Array, lon: Array, radius_m: float) -> Array:
+    return nearby(network.index, *network.project(lat, lon), radius_m, 1).segment[:, 0] >= 0
