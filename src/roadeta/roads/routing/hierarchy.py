@@ -56,7 +56,7 @@ def _dissect(node_count: int, tail: Array, head: Array) -> Array:
     import pymetis
 
     adjacency = pymetis.CSRAdjacency(*_neighbours(node_count, tail, head))
-    _, rank = pymetis.nested_dissection(adjacency, options=pymetis.Options(seed=0))
+    _, rank = pymetis.nested_dissection(adjacency, options=pymetis.Options(seed=0, nseps=5))
     return np.array(rank, np.int32)
 
 
