@@ -1,0 +1,79 @@
+"""One local day's rows become its observations. A job carries all its data, so it can run on another machine."""
+
+import hashlib
+from collections import Counter
+from datetime import date
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.observations import ENDS
+from roadeta.core.settings.matching import MatchSettings
+from roadeta.matching.logs import observe_feed, observe_trips
+from roadeta.matching.observe import TIME_COLUMN, Observed, observe_points, on_free_flow, schema_with, stack
+from roadeta.matching.tally import Tally
+from roadeta.roads.network import Network
+
+if TYPE_CHECKING:
+    from roadeta.roads.routing.router import Router
+
+
+class DayRows(NamedTuple):
+    """A day's input. Its points run on either side of it, so that a drive across midnight is matched whole."""
+
+    date: date
+    since: float
+    until: float
+    tables: dict[str, pl.DataFrame]  # by kind: points, stops, trips and feed, where the day has any
+
+    def own(self, kind: str) -> pl.DataFrame:
+        return self.tables[kind].filter(pl.col(TIME_COLUMN[kind]).is_between(self.since, self.until, closed="left"))
+
+    def fingerprint(self, recipe: str) -> str:
+        """A hash of `recipe` and the rows, in whatever order and from whichever files they came."""
+        digest = hashlib.sha256(f"{recipe} {self.since} {self.until}".encode())
+        for kind, table in sorted(self.tables.items()):
+            names = sorted(column.name for column in table if column.null_count() < table.height)
+            digest.update(f"{kind} {names} {table.height}".encode())
+            digest.update(np.sum(table.select(names).hash_rows().to_numpy()).tobytes())
+        return digest.hexdigest()[:16]
+
+
+class DayObserver(NamedTuple):
+    """The function that turns `DayRows` into observations and counts of rows."""
+
+    network: Network
+    router: "Router"
+    settings: MatchSettings
+    attributes: list[str]
+
+    def __call__(self, day: DayRows) -> tuple[Observed, dict[str, int]]:
+        labels, live, trips, tally = [], [], [], Tally()
+        plan = on_free_flow(self.router)
+        if "points" in day.tables:
+            stops = day.tables.get("stops")
+            seen = observe_points(day.tables["points"], self.network, self.settings, stops, day.since, day.until)
+            labels, live, trips = [seen.labels], [seen.live], [seen.trips]
+            tally.counts.update(seen.dropped)
+        if "trips" in day.tables:
+            trips.append(observe_trips(day.tables["trips"], self.network, plan, self.settings, tally))
+        if "feed" in day.tables:
+            feed = observe_feed(day.tables["feed"], self.network, plan, self.settings, tally)
+            labels.append(feed)
+            live.append(feed)
+        schema, with_ends = schema_with(self.attributes), schema_with(self.attributes, ENDS)
+        observed = Observed(stack(labels, schema), stack(live, schema), stack(trips, with_ends), tally.counts)
+        return observed, _counts(day, tally.counts)
+
+
+def _counts(day: DayRows, dropped: Counter[str]) -> dict[str, int]:
+    counts = {}
+    for kind in (kind for kind in TIME_COLUMN if kind in day.tables):
+        rows = day.own(kind)
+        counts[f"{kind} read"] = rows.height
+        counts[f"{kind} kept"] = rows.height - sum(n for reason, n in dropped.items() if reason.startswith(f"{kind}:"))
+        if kind == "points" and "speed_kmh" in rows.columns:
+            moving = rows["speed_kmh"].filter(rows["speed_kmh"] > 0)
+            counts |= {"points with speed": len(moving), "points speed sum": round(moving.sum())}
+    return counts

@@ -1,0 +1,130 @@
+"""Tells parking, which is not travel time, from waiting at a signal or in a queue, which is.
+
+A *halt* is a run of matched stays that makes almost no progress. Its *idle time* is what it took, from the fix before
+to the fix after, beyond what the same road would take at the pace of the traffic around it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.arrays import Array
+from roadeta.core.settings.matching import MatchSettings
+from roadeta.matching.reach import kernel
+from roadeta.matching.viterbi import Stays
+
+HALT_M = 35.0
+AROUND_M = 100.0  # the pace around a halt is measured over at least this much road on each side
+CREEPING_MS = 2.5
+SHORTEST_STOP_S = 40.0
+LONG_STOPS_S = 120.0  # the halts this far above `max_wait_s` show how often a fleet stops
+
+
+class Course(NamedTuple):
+    """How far a vehicle had come at each matched stay. Only differences within a run mean anything."""
+
+    first: Array  # bool: starts a run of connected moves
+    arrive_at: Array
+    leave_at: Array
+    along_m: Array  # float64
+    free_flow_s: Array  # float64
+
+
+class Halts(NamedTuple):
+    """The halt that would begin at each row."""
+
+    last: Array  # int64: its last row
+    idle_s: Array  # float32
+    creeping: Array  # bool: traffic crawls both before and after it
+
+
+def find_halts(course: Course) -> tuple[Array, Halts]:
+    """The first row of each halt that is long enough to be a stop, and those halts."""
+    count = len(course.first)
+    halts = Halts(np.empty(count, np.int64), np.empty(count, np.float32), np.empty(count, bool))
+    _measure(course, halts)
+    rows = np.flatnonzero(halts.idle_s >= SHORTEST_STOP_S)
+    # Of overlapping or touching halts keep the idlest, unless the other has stood long enough in its own right.
+    idle_s, last = halts.idle_s[rows], halts.last[rows]
+    stood = course.leave_at[last] - course.arrive_at[rows] >= SHORTEST_STOP_S
+    overlaps, touches = rows[1:] <= last[:-1], (rows[1:] == last[:-1] + 1) & ~course.first[rows[1:]]
+    beaten = np.zeros(len(rows), bool)
+    beaten[1:] |= (idle_s[1:] <= idle_s[:-1]) & (overlaps | (touches & ~stood[1:]))
+    beaten[:-1] |= (idle_s[:-1] < idle_s[1:]) & (overlaps | (touches & ~stood[:-1]))
+    rows = rows[~beaten]
+    return rows, Halts(*(column[rows] for column in halts))
+
+
+def are_stops(halts: Halts, kinds: pl.DataFrame, settings: MatchSettings) -> Array:
+    """Which halts are parking. Halts with equal rows in `kinds` share a limit on how long a wait can be."""
+    limit_s = np.full(len(halts.idle_s), settings.max_wait_s)
+    if settings.find_short_stops:
+        groups = kinds.with_row_index("row").filter(~halts.creeping).group_by(kinds.columns).agg("row")
+        for rows in groups["row"]:
+            limit_s[rows] = longest_wait_s(halts.idle_s[rows], settings.max_wait_s)
+    return halts.idle_s >= np.where(halts.creeping, settings.max_queue_s, limit_s)
+
+
+def longest_wait_s(idle_s: Array, max_wait_s: float) -> float:
+    """The idle time that best divides waits from stops.
+
+    Waits grow rare quickly with their length, and stops do not. So halts just too long to be waits give the number of
+    stops per second of length, and the rest of the shorter halts are waits. The limit misjudges the fewest seconds.
+    """
+    stops_per_s = np.count_nonzero((idle_s >= max_wait_s) & (idle_s < max_wait_s + LONG_STOPS_S)) / LONG_STOPS_S
+    limits = np.append(max_wait_s, -np.sort(-idle_s[idle_s < max_wait_s].astype(np.float64)))
+    stopped_s = stops_per_s * (max_wait_s**2 - limits**2) / 2
+    waited_s = np.cumsum(limits) - max_wait_s - stopped_s
+    return float(limits[np.argmax(stopped_s - waited_s)])
+
+
+def have_stood(stays: Stays, seconds: float) -> Array:
+    """Whether the vehicle had been near each stay for this long when it left. This looks only back."""
+    stood = np.zeros(len(stays.x), bool)
+    _look_back(stays, float(seconds), stood)
+    return stood
+
+
+@kernel
+def _look_back(stays: Stays, seconds: float, stood: Array) -> None:
+    for stay in range(len(stood)):
+        for earlier in range(stay, -1, -1):
+            if (stays.x[earlier] - stays.x[stay]) ** 2 + (stays.y[earlier] - stays.y[stay]) ** 2 > (2 * HALT_M) ** 2:
+                break
+            stood[stay] = stays.leave_at[stay] - stays.arrive_at[earlier] >= seconds
+            if stood[stay] or stays.first[earlier]:
+                break
+
+
+@kernel
+def _measure(course: Course, halts: Halts) -> None:
+    """Slide five marks along each run: a halt, the rows next to it, and the far ends of the road around those."""
+    along_m, free_flow_s, count = course.along_m, course.free_flow_s, len(course.first)
+    start = end = behind = last = ahead = 0
+    for row in range(count):
+        if course.first[row]:
+            start = end = behind = last = ahead = row
+            while end + 1 < count and not course.first[end + 1]:
+                end += 1
+        while last < end and along_m[last + 1] - along_m[row] <= HALT_M:
+            last += 1
+        before, after = max(row - 1, start), min(last + 1, end)
+        while behind < before and along_m[before] - along_m[behind + 1] >= AROUND_M:
+            behind += 1
+        while ahead < end and along_m[ahead] - along_m[after] < AROUND_M:
+            ahead += 1
+
+        began = course.leave_at[before] if before < row else course.arrive_at[row]
+        ended = course.arrive_at[after] if after > last else course.leave_at[last]
+        slowdown, speed_ms = np.inf, 0.0
+        for low, high in ((behind, before), (after, ahead)):
+            if along_m[high] - along_m[low] > HALT_M:
+                seconds = course.leave_at[high] - course.arrive_at[low]
+                slowdown = min(slowdown, seconds / (free_flow_s[high] - free_flow_s[low]))
+                speed_ms = max(speed_ms, (along_m[high] - along_m[low]) / seconds)
+            else:
+                speed_ms = np.inf
+        slowdown = max(slowdown, 1.0) if slowdown < np.inf else 1.0
+        halts.last[row], halts.creeping[row] = last, speed_ms < CREEPING_MS
+        halts.idle_s[row] = ended - began - slowdown * (free_flow_s[after] - free_flow_s[before])

@@ -1,0 +1,216 @@
+"""The cheapest ways out of a segment, found on demand and remembered in a cache of fixed size.
+
+A segment's *row* holds the cost from its end to the start of every segment within some radius. A row is built when a
+vehicle first needs it, and rebuilt wider when one needs more, so the work follows where the fleet drives and not the
+size of the map. Near segments have near numbers, so a row stores them in blocks of one cache line, behind a small hash
+table. All threads share the cache: a row never changes once it is published.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numba.extending import intrinsic
+
+from roadeta.core.arrays import Array, pointers
+from roadeta.roads.network import Network
+
+TICKS_PER_S = 16
+MAX_TICKS = 2**19 - 2
+BLOCK = 16
+RANK_BITS = 12  # an entry is `(ticks + 1) << RANK_BITS | rank of the segment before`, or 0 beyond the radius
+
+# Drivers mind distance as well as time, and a map's speed limits overstate how much faster its big roads are.
+TIME_SHARE = 0.6
+USUAL_SPEED_MS = 11.0
+RIGHT_ANGLE_S = 4.0
+U_TURN_S = 20.0
+ILLEGAL_TURN_S = 20.0  # finite, because maps are wrong and some vehicles are exempt
+END_ONLY_FACTOR = 1.5
+
+# Kernels that allocate nothing skip Numba's reference counting, which costs more than their work.
+kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+
+
+class CacheFullError(Exception):
+    """No room for another row."""
+
+
+class Graph(NamedTuple):
+    """A network with the costs that drivers seem to minimise, in ticks."""
+
+    length_m: Array
+    ticks: Array  # int32 [segments], at least 1
+    turn_ptr: Array
+    turn_to: Array
+    turn_ticks: Array  # int32 [turns]
+    # The segments that lead into `s` are listed from `incoming[first_incoming[s]]` on; each knows its `rank` there.
+    incoming: Array
+    first_incoming: Array
+    rank: Array
+
+
+class Cache(NamedTuple):
+    """A row's *handle* is `radius << 40 | log2(hash slots) << 32 | its first block`, or 0 if there is none yet."""
+
+    handle: Array  # int64 [segments]
+    words: Array  # int32: each row is (block number + 1, place) pairs, then its blocks
+    used: Array  # int64 [1]: blocks taken
+
+
+class Scratch(NamedTuple):
+    """One thread's working space. `entry` and `place` are zero between searches."""
+
+    entry: Array  # [segments]
+    place: Array  # [blocks]
+    settled: Array  # [segments]
+    bucket: Array  # [ticks]: the last item queued at each cost
+    queue: Array  # [turns, 2]: a segment, and the item queued before it at the same cost
+
+
+def build_graph(network: Network) -> Graph:
+    seconds = TIME_SHARE * network.free_flow_s + (1 - TIME_SHARE) * network.length_m / USUAL_SPEED_MS
+    seconds = np.where(network.end_only, END_ONLY_FACTOR * seconds, seconds)
+    turn_s = np.where(network.turn_is_u, U_TURN_S, RIGHT_ANGLE_S * (network.turn_angle / 90) ** 2)
+    turn_s += ILLEGAL_TURN_S * ~(network.turn_legal | network.turn_is_u)
+    incoming = np.argsort(network.head, kind="stable").astype(np.int32)
+    ptr = pointers(np.bincount(network.head, minlength=network.junction_count)).astype(np.int32)
+    rank = np.empty_like(incoming)
+    rank[incoming] = np.arange(len(incoming)) - ptr[network.head[incoming]]
+    return Graph(
+        network.length_m,
+        np.clip(np.rint(seconds * TICKS_PER_S), 1, MAX_TICKS).astype(np.int32),
+        network.turn_ptr,
+        network.turn_to,
+        np.rint(turn_s * TICKS_PER_S).astype(np.int32),
+        incoming,
+        ptr[network.tail],
+        rank,
+    )
+
+
+def empty_cache(graph: Graph, size_bytes: int) -> Cache:
+    """The memory is reserved now, and committed only as rows fill it."""
+    words = np.empty(size_bytes // 4 + BLOCK, np.int32)
+    aligned = words[-words.ctypes.data % (4 * BLOCK) // 4 :]
+    return Cache(np.zeros(len(graph.ticks), np.int64), aligned, np.zeros(1, np.int64))
+
+
+def empty_scratch(graph: Graph) -> Scratch:
+    segments = len(graph.ticks)
+    return Scratch(
+        np.zeros(segments, np.int32),
+        np.zeros(segments // BLOCK + 1, np.int32),
+        np.empty(segments, np.int32),
+        np.empty(MAX_TICKS + 1, np.int32),
+        np.empty((2 * len(graph.turn_to), 2), np.int32),
+    )
+
+
+def _atomic(operation: str) -> Any:
+    """A kernel function `(int64 array, index, value)` that updates one element atomically and returns the old value."""
+
+    @intrinsic
+    def update(_: Any, array: Any, index: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            return builder.atomic_rmw(operation, builder.gep(data, [arguments[1]]), arguments[2], "acq_rel")
+
+        return array.dtype(array, array.dtype, array.dtype), generate
+
+    return update
+
+
+_atomic_add, _atomic_max = _atomic("add"), _atomic("max")
+
+
+@kernel
+def radius_of(handle: int) -> int:
+    """In ticks; -1 if there is no row."""
+    return (handle >> 40) - (handle == 0)
+
+
+@kernel
+def ticks_of(entry: int) -> int:
+    return (entry >> RANK_BITS) - 1
+
+
+@kernel
+def _slot_of(words: Array, handle: int, block: int) -> int:
+    """Where a row's hash table has this block, or else the free slot where it belongs."""
+    first, mask = (handle & 0xFFFFFFFF) * BLOCK, (1 << (handle >> 32 & 0xFF)) - 1
+    slot = (block * 0x9E3779B1 >> 16) & mask
+    while words[first + 2 * slot] != block + 1 and words[first + 2 * slot] != 0:
+        slot = (slot + 1) & mask
+    return first + 2 * slot
+
+
+@kernel
+def entry_of(words: Array, handle: int, segment: int) -> int:
+    slot = _slot_of(words, handle, segment // BLOCK)
+    return words[words[slot + 1] * BLOCK + segment % BLOCK] if words[slot] else 0
+
+
+@kernel
+def segment_before(graph: Graph, words: Array, handle: int, segment: int) -> int:
+    """The last step of a row's cheapest way to a segment."""
+    return graph.incoming[graph.first_incoming[segment] + (entry_of(words, handle, segment) & (2**RANK_BITS - 1))]
+
+
+@kernel
+def build_row(graph: Graph, cache: Cache, scratch: Scratch, source: int, radius: int) -> int:
+    """Search from a segment, publish its row, and return the handle."""
+    count = _search(graph, scratch, source, radius)
+    blocks = 0
+    for segment in scratch.settled[:count]:
+        if scratch.place[segment // BLOCK] == 0:
+            blocks += 1
+            scratch.place[segment // BLOCK] = blocks
+    slot_bits = 3
+    while 2 << slot_bits < 3 * blocks:
+        slot_bits += 1
+    table_blocks = (2 << slot_bits) // BLOCK
+    first = _atomic_add(cache.used, 0, table_blocks + blocks)
+    if (first + table_blocks + blocks) * BLOCK > len(cache.words):
+        raise CacheFullError
+    words, handle = cache.words, radius << 40 | slot_bits << 32 | first
+    for word in range(first * BLOCK, (first + table_blocks + blocks) * BLOCK):
+        words[word] = 0
+    for segment in scratch.settled[:count]:
+        block = segment // BLOCK
+        if scratch.place[block]:
+            place, slot = first + table_blocks + scratch.place[block] - 1, _slot_of(words, handle, block)
+            words[slot], words[slot + 1], scratch.place[block] = block + 1, place, 0
+            for member in range(block * BLOCK, min((block + 1) * BLOCK, len(scratch.entry))):
+                words[place * BLOCK + member % BLOCK], scratch.entry[member] = scratch.entry[member], 0
+    _atomic_max(cache.handle, source, handle)
+    return handle
+
+
+@kernel
+def _search(graph: Graph, scratch: Scratch, source: int, radius: int) -> int:
+    """Dijkstra with a bucket per tick. Ties go to the lowest rank, so a wider row agrees with a narrower one."""
+    entry, bucket, queue = scratch.entry, scratch.bucket, scratch.queue
+    for ticks in range(radius + 1):
+        bucket[ticks] = -1
+    segment, leave, now, queued, count = source, 0, 0, 0, 0
+    while True:
+        for turn in range(graph.turn_ptr[segment], graph.turn_ptr[segment + 1]):
+            onto, ticks = graph.turn_to[turn], leave + graph.turn_ticks[turn]
+            known, offer = entry[onto], (ticks + 1) << RANK_BITS | graph.rank[segment]
+            if ticks <= radius and (known == 0 or offer < known):
+                entry[onto] = offer
+                if ticks != ticks_of(known):
+                    queue[queued, 0], queue[queued, 1], bucket[ticks] = onto, bucket[ticks], queued
+                    queued += 1
+        while True:
+            while bucket[now] < 0:
+                now += 1
+                if now > radius:
+                    return count
+            segment, bucket[now] = queue[bucket[now], 0], queue[bucket[now], 1]
+            if ticks_of(entry[segment]) == now:
+                break
+        scratch.settled[count] = segment
+        count += 1
+        leave = now + graph.ticks[segment]

@@ -1,0 +1,239 @@
+"""The hidden Markov model's kernels. A state is a place on a segment, and a score is a negative log likelihood.
+
+A move costs what its cheapest path costs, so the best sequence of states is the cheapest drive that passes near the
+fixes. The beam is exact: every state within it of the best is found, whatever the cache of paths happens to hold.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from roadeta.core.arrays import Array
+from roadeta.matching.reach import (
+    MAX_TICKS,
+    TICKS_PER_S,
+    Cache,
+    Graph,
+    Scratch,
+    build_row,
+    entry_of,
+    kernel,
+    radius_of,
+    segment_before,
+    ticks_of,
+)
+
+MAX_SKIPPED = 3  # a path may pass over this many outliers in a row,
+MAX_SKIPPED_S = 10.0  # if they last no longer than this. More is an unmapped stretch
+MAX_BACKWARD_M = 60.0  # a fix this far behind the last can still be noise
+
+
+class Rules(NamedTuple):
+    """What the model believes."""
+
+    max_gap_s: float
+    max_speed_ms: float
+    ticks_per_nat: float  # a detour of this cost is e times less likely
+    backward_m_per_nat: float
+    outlier: float  # the score of ignoring a fix
+    sparse_beam: float
+    dense_beam: float  # wider: close fixes repeat the same error, so the true road can trail for a long time
+    rewind: bool  # after a break, go back and start from the first fix that failed. This is not causal
+
+
+class Stays(NamedTuple):
+    """Traces of positions. A stay is a fix, together with those after it that lie close by."""
+
+    first: Array  # bool: it starts a trace
+    x: Array  # float64 metres
+    y: Array
+    arrive_at: Array  # float64: the time of its first fix
+    leave_at: Array  # and of its last
+    heading: Array  # float32 degrees from north, or NaN
+
+
+class Candidates(NamedTuple):
+    """[stays, count] arrays, padded with segment -1."""
+
+    segment: Array
+    fraction: Array
+    score: Array
+
+
+class States(NamedTuple):
+    """The states that survived, in the order of their stays, with each stay's best one first."""
+
+    ptr: Array  # int64 [stays + 1]
+    stay: Array  # int32
+    segment: Array  # int32
+    fraction: Array  # float32
+    score: Array  # float64
+    back: Array  # int32: the state before, or -1 where a chain starts
+
+
+@kernel
+def forward(
+    graph: Graph, cache: Cache, scratch: Scratch, rules: Rules, stays: Stays, candidates: Candidates, states: States
+) -> None:
+    """Fill `states`. A stay is reached from the stay before, or from earlier ones if those since look like outliers."""
+    stay = oldest = unmatched = 0  # `oldest` is the first stay to move from; `unmatched` follows the last with states
+    states.ptr[0] = 0
+    while stay < len(stays.x):
+        if stays.first[stay]:
+            oldest = unmatched = stay
+        while oldest < stay - 1 and not _can_skip(rules, stays, oldest, stay):
+            oldest += 1
+        starts_chain = states.ptr[oldest] == states.ptr[stay]
+        if starts_chain and rules.rewind:
+            stay = unmatched
+        start, count = states.ptr[stay], _open(candidates, stay, states, starts_chain)
+        beam, doubtful = rules.dense_beam, False
+        if not starts_chain:
+            elapsed_s = stays.arrive_at[stay] - stays.arrive_at[stay - 1]
+            beam = max(rules.sparse_beam, rules.dense_beam * min(1.0, 5.0 / elapsed_s))
+            best = np.inf
+            for origin in range(stay - 1, oldest - 1, -1):
+                best = _move(graph, cache, scratch, rules, stays, candidates, states, origin, stay, count, best, beam)
+            plausible = (1.2 * elapsed_s + 15) * TICKS_PER_S / rules.ticks_per_nat
+            doubtful = best > states.score[states.ptr[unmatched - 1]] + plausible
+        states.ptr[stay + 1] = start + _prune(states, start, count, beam)
+        if starts_chain or states.ptr[stay + 1] > start:
+            unmatched = stay + 1
+        if not doubtful:
+            oldest = stay
+        stay += 1
+
+
+@kernel
+def _can_skip(rules: Rules, stays: Stays, origin: int, stay: int) -> bool:
+    return (
+        stay - origin - 1 <= MAX_SKIPPED
+        and stays.leave_at[stay - 1] - stays.arrive_at[origin + 1] <= MAX_SKIPPED_S
+        and stays.arrive_at[stay] - stays.leave_at[origin] <= rules.max_gap_s
+    )
+
+
+@kernel
+def _open(candidates: Candidates, stay: int, states: States, starts_chain: bool) -> int:
+    """Append a state for each of a stay's candidates, and count them."""
+    count = 0
+    while count < candidates.segment.shape[1] and candidates.segment[stay, count] >= 0:
+        state = states.ptr[stay] + count
+        states.stay[state], states.back[state] = stay, -1
+        states.segment[state] = candidates.segment[stay, count]
+        states.fraction[state] = candidates.fraction[stay, count]
+        states.score[state] = candidates.score[stay, count] if starts_chain else np.inf
+        count += 1
+    return count
+
+
+@kernel
+def _move(
+    graph: Graph,
+    cache: Cache,
+    scratch: Scratch,
+    rules: Rules,
+    stays: Stays,
+    candidates: Candidates,
+    states: States,
+    origin: int,
+    stay: int,
+    count: int,
+    best: float,
+    beam: float,
+) -> float:
+    """Offer each of a stay's `count` open states the moves from the states of `origin`. Returns the best score yet."""
+    straight_m = np.sqrt((stays.x[stay] - stays.x[origin]) ** 2 + (stays.y[stay] - stays.y[origin]) ** 2)
+    moving_s = stays.arrive_at[stay] - max(stays.arrive_at[origin], stays.leave_at[origin] - 5)
+    if straight_m > rules.max_speed_ms * moving_s + 50:
+        return best
+    # The map's speeds may be far too low, so a fairly direct path is allowed however slow it seems.
+    limit = min((max(1.4 * moving_s, straight_m / 5) + 40) * TICKS_PER_S, MAX_TICKS - 1)
+    start, nats_per_tick = states.ptr[stay], 1 / rules.ticks_per_nat
+    for source in range(states.ptr[origin], states.ptr[origin + 1]):
+        segment, fraction = states.segment[source], states.fraction[source]
+        score = states.score[source] + rules.outlier * (stay - origin - 1)
+        to_end, handle = (1.0 - fraction) * graph.ticks[segment], cache.handle[segment]
+        target = 0
+        while target < count:
+            onto, along = candidates.segment[stay, target], candidates.fraction[stay, target]
+            offer = score + candidates.score[stay, target]
+            affordable = min(limit, (min(best + beam, states.score[start + target]) - offer) * rules.ticks_per_nat)
+            backward_m = (fraction - along) * graph.length_m[segment]
+            if onto == segment and backward_m <= MAX_BACKWARD_M:
+                along = max(along, fraction)
+                ticks = (along - fraction) * graph.ticks[segment]
+                offer += max(backward_m, 0.0) / rules.backward_m_per_nat
+            else:
+                ticks = to_end + along * graph.ticks[onto]
+                if ticks <= affordable:
+                    entry = entry_of(cache.words, handle, onto) if handle else 0
+                    radius, needed = radius_of(handle), int(affordable - ticks) + 1
+                    if entry == 0 and radius < needed:
+                        wanted = needed if best < np.inf else min(needed, int(straight_m / 8 * TICKS_PER_S))
+                        wider = min(max(wanted, radius + radius // 2, 8 * TICKS_PER_S), MAX_TICKS)
+                        handle = build_row(graph, cache, scratch, np.int64(segment), wider)
+                        continue
+                    ticks += ticks_of(entry) if entry else np.inf
+            offer += ticks * nats_per_tick
+            if ticks <= limit and offer < states.score[start + target] and offer <= best + beam:
+                state = start + target
+                states.score[state], states.back[state], states.fraction[state] = offer, source, along
+                best = min(best, offer)
+            target += 1
+    return best
+
+
+@kernel
+def _prune(states: States, start: int, count: int, beam: float) -> int:
+    """Keep the open states within the beam, sorted by score, and count them."""
+    score, ceiling, kept = states.score, np.inf, 0
+    for state in range(start, start + count):
+        ceiling = min(ceiling, score[state] + beam)
+    for state in range(start, start + count):
+        if score[state] < ceiling:
+            moved = score[state], states.segment[state], states.fraction[state], states.back[state]
+            slot = start + kept
+            while slot > start and score[slot - 1] > moved[0]:
+                score[slot], states.segment[slot] = score[slot - 1], states.segment[slot - 1]
+                states.fraction[slot], states.back[slot] = states.fraction[slot - 1], states.back[slot - 1]
+                slot -= 1
+            score[slot], states.segment[slot], states.fraction[slot], states.back[slot] = moved
+            kept += 1
+    return kept
+
+
+@kernel
+def backtrack(states: States, chosen: Array) -> None:
+    """Set each stay's state on the best path through its whole chain. Stays that it skips are left alone."""
+    stay = len(chosen) - 1
+    while stay >= 0:
+        state = states.ptr[stay] if states.ptr[stay + 1] > states.ptr[stay] else -1
+        while state >= 0:
+            stay = states.stay[state]
+            chosen[stay], state = state, states.back[state]
+        stay -= 1
+
+
+@kernel
+def spell_out(graph: Graph, cache: Cache, states: States, chosen: Array, ptr: Array, steps: Array) -> bool:
+    """Write the segments of the move into each chosen state. False if `steps` is too short."""
+    end = ptr[0] = 0
+    for row, state in enumerate(chosen):
+        source = states.back[state]
+        if source >= 0:
+            first, segment, start = states.segment[source], states.segment[state], end
+            arrived = segment == first and states.fraction[state] >= states.fraction[source]
+            while True:
+                if end == len(steps):
+                    return False
+                steps[end] = segment
+                end += 1
+                if arrived:
+                    break
+                segment = segment_before(graph, cache.words, cache.handle[first], segment)
+                arrived = segment == first
+            for step in range((end - start) // 2):
+                steps[start + step], steps[end - 1 - step] = steps[end - 1 - step], steps[start + step]
+        ptr[row + 1] = end
+    return True

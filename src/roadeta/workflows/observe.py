@@ -1,0 +1,160 @@
+"""Streams every source into local days, and matches the days that are not in the cache yet."""
+
+import json
+import shutil
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, timedelta
+from importlib.metadata import version
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from filelock import FileLock
+
+from roadeta.core.errors import InputError
+from roadeta.core.observations import Day
+from roadeta.core.outcome import Progress, silent
+from roadeta.core.settings import Settings, home
+from roadeta.matching.days import DayObserver, DayRows
+from roadeta.matching.observe import TIME_COLUMN, Observed, read_rows
+from roadeta.matching.points import PERIOD_S, warm_up_s
+from roadeta.matching.spill import Spill, spilling
+from roadeta.roads.network import Network
+from roadeta.roads.routing.router import Router
+from roadeta.tables.read import read_table
+from roadeta.tables.times import local, parse_time
+from roadeta.tables.write import atomic_path
+
+FORMAT = 1  # of a cached day. Raise it whenever the same rows would give other observations
+UNUSED_DAYS = 30  # a cached day that no run has asked for in this long is deleted
+STRAY_ROWS = 100  # a date with fewer rows, none of them usable, comes from a wrong clock and is no day
+
+# Like `map`: applies a function to jobs and yields the results in order. Jobs are made only as they are asked for.
+Run = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+def observe_days(
+    settings: Settings, network: Network, router: Router, progress: Progress = silent, run: Run = map
+) -> tuple[list[Day], Counter[str]]:
+    """The days of `settings.points`, `trips` and `feed`, in order, and the count of all dropped rows by reason."""
+    zone = settings.timezone or network.timezone
+    matching = settings.matching.model_dump(exclude={"cache_mb"})
+    recipe = str((FORMAT, version("roadeta"), network.fingerprint, matching, settings.routing, settings.attribute))
+    cache = home() / "observations"
+    dropped: Counter[str] = Counter()
+    with spilling() as spill:
+        dates = _spill_by_day(settings, zone, spill, dropped, progress)
+        stops = read_stops(settings, zone, dropped)
+        folders: list[Path] = []
+        missing: deque[Path] = deque()
+
+        def jobs() -> Iterator[DayRows]:
+            for day in dates:
+                progress("Matching days", len(folders), len(dates))
+                rows = _day_rows(day, zone, spill, stops)
+                folders.append(cache / f"{day}_{rows.fingerprint(recipe)}")
+                if not folders[-1].exists():
+                    missing.append(folders[-1])
+                    yield rows
+
+        for observed, counts in run(DayObserver(network, router, settings.matching, settings.attribute), jobs()):
+            _save(missing.popleft(), observed, counts)
+    progress("Matching days", len(dates), len(dates))
+
+    days = [_load(folder) for folder in folders]
+    _forget_unused(cache)
+    counts = sum((Counter(day.counts) for day in days), Counter[str]())
+    dropped = sum((Counter(day.dropped) for day in days), dropped)
+    for kind in TIME_COLUMN:
+        if counts[f"{kind} read"] and not counts[f"{kind} kept"]:
+            raise InputError(nothing_matched(kind, dropped))
+    return [day for day in days if not _is_stray(day)], dropped
+
+
+def read_stops(settings: Settings, zone: str, dropped: Counter[str]) -> pl.DataFrame | None:
+    if settings.stops is None:
+        return None
+    table = read_table(settings.stops, "stops", settings, zone)
+    dropped.update(table.dropped)
+    return table.frame
+
+
+def nothing_matched(kind: str, dropped: Counter[str]) -> str:
+    """The message for a source of which no row could be used."""
+    reasons = [(reason.partition(": "), count) for reason, count in dropped.most_common()]
+    listed = ", ".join(f"{why} ({count:,})" for (source, _, why), count in reasons if source == kind)
+    return (
+        f"No row of the {kind} could be used: {listed}. "
+        "Check that the map covers them, that lat and lon are not swapped, and that ids are the map's own."
+    )
+
+
+def _spill_by_day(settings: Settings, zone: str, spill: Spill, dropped: Counter[str], progress: Progress) -> list[date]:
+    """File the wanted rows under `(kind, date)`, and points near midnight under both dates. Returns the dates."""
+    since = -inf if settings.since is None else parse_time(settings.since, zone)
+    until = inf if settings.until is None else parse_time(settings.until, zone)
+    overlap_s = PERIOD_S + warm_up_s(settings.matching)
+    dates: set[date] = set()
+    for given in TIME_COLUMN:
+        source, read = getattr(settings, given), 0
+        for kind, frame in read_rows(source, given, settings, zone, settings.attribute, dropped) if source else ():
+            read += frame.height
+            progress(f"Reading {given}", read, 0)
+            began = pl.col(TIME_COLUMN[kind])
+            ended = began + pl.col("duration_s") if kind == "trips" else began
+            frame = frame.with_columns(day=local(began.floor(), zone).dt.date())
+            frame = frame.filter(began >= since, ended < until, ~pl.col("day").is_in(settings.exclude))
+            dates.update(frame["day"].unique())
+            if kind == "points":
+                others = [local(began + shift, zone).dt.date() for shift in (-overlap_s, overlap_s)]
+                copies = [frame.filter(day != pl.col("day")).with_columns(day=day) for day in others]
+                frame = pl.concat([frame, *copies])
+            for (day,), rows in frame.partition_by("day", as_dict=True, include_key=False).items():
+                spill.add((kind, day), rows)
+    return sorted(dates)
+
+
+def _day_rows(day: date, zone: str, spill: Spill, stops: pl.DataFrame | None) -> DayRows:
+    tables = {kind: spill.pop((kind, day)) for kind in TIME_COLUMN if (kind, day) in spill.files}
+    if stops is not None and "points" in tables:
+        at = tables["points"]["timestamp"]
+        tables["stops"] = stops.filter(pl.col("depart_at") >= at.min(), pl.col("arrive_at") <= at.max())
+    tables = {kind: table for kind, table in tables.items() if table.height}
+    return DayRows(day, parse_time(day, zone), parse_time(day + timedelta(days=1), zone), tables)
+
+
+def _save(folder: Path, observed: Observed, counts: dict[str, int]) -> None:
+    """The folder appears whole or not at all, also when another process is making the same day."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / "lock"):
+        if folder.exists():
+            return
+        with atomic_path(folder) as draft:
+            draft.mkdir()
+            for name in ("labels", "live", "trips"):
+                getattr(observed, name).write_parquet(draft / f"{name}.parquet", compression="lz4", statistics=False)
+            (draft / "day.json").write_text(json.dumps({"counts": counts, "dropped": observed.dropped}))
+
+
+def _load(folder: Path) -> Day:
+    (folder / "day.json").touch()
+    day, _, fingerprint = folder.name.partition("_")
+    return Day(date.fromisoformat(day), fingerprint, folder, **json.loads((folder / "day.json").read_text()))
+
+
+def _forget_unused(cache: Path) -> None:
+    """A day is moved aside before it is deleted, so that an interruption never leaves half of one."""
+    if not cache.exists():
+        return
+    with FileLock(cache / "lock"):
+        for facts in list(cache.glob("*/day.json")):
+            if time.time() - facts.stat().st_mtime > UNUSED_DAYS * 86_400:
+                shutil.rmtree(facts.parent.rename(cache / f".old-{time.time_ns()}"))
+
+
+def _is_stray(day: Day) -> bool:
+    read, kept = (sum(day.counts.get(f"{kind} {what}", 0) for kind in TIME_COLUMN) for what in ("read", "kept"))
+    return kept == 0 and read < STRAY_ROWS
