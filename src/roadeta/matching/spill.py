@@ -1,12 +1,16 @@
-"""Regroups a stream of rows on disk, so that one group at a time is in memory."""
+"""Regroups a stream of rows on disk, so that one group at a time is in memory, as a job for `Run`."""
 
 import tempfile
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+
+# Like `map`: applies a function to jobs and yields the results in order. Jobs are made only as they are asked for.
+Run = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 @dataclass

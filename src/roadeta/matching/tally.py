@@ -23,3 +23,13 @@ class Tally:
         times = at.to_numpy()[np.asarray(dropped)]
         if count := np.count_nonzero((times >= self.since) & (times < self.until)):
             self.counts[reason] += int(count)
+
+
+def nothing_matched(kind: str, dropped: Counter[str]) -> str:
+    """The message for a source of which no row could be used."""
+    reasons = [(reason.partition(": "), count) for reason, count in dropped.most_common()]
+    listed = ", ".join(f"{why} ({count:,})" for (source, _, why), count in reasons if source == kind)
+    return (
+        f"No row of the {kind} could be used: {listed}. "
+        "Check that the map covers them, that lat and lon are not swapped, and that ids are the map's own."
+    )

@@ -26,6 +26,7 @@ from roadeta.matching.reach import (
 MAX_SKIPPED = 3  # a path may pass over this many outliers in a row,
 MAX_SKIPPED_S = 10.0  # if they last no longer than this. More is an unmapped stretch
 MAX_BACKWARD_M = 60.0  # a fix this far behind the last can still be noise
+ROLLING_S = 5.0  # a moving vehicle may spend this long within a stay; any more is a wait
 
 
 class Rules(NamedTuple):
@@ -144,7 +145,7 @@ def _move(
 ) -> float:
     """Offer each of a stay's `count` open states the moves from the states of `origin`. Returns the best score yet."""
     straight_m = np.sqrt((stays.x[stay] - stays.x[origin]) ** 2 + (stays.y[stay] - stays.y[origin]) ** 2)
-    moving_s = stays.arrive_at[stay] - max(stays.arrive_at[origin], stays.leave_at[origin] - 5)
+    moving_s = stays.arrive_at[stay] - max(stays.arrive_at[origin], stays.leave_at[origin] - ROLLING_S)
     if straight_m > rules.max_speed_ms * moving_s + 50:
         return best
     # The map's speeds may be far too low, so a fairly direct path is allowed however slow it seems.

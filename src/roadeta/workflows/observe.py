@@ -4,12 +4,11 @@ import json
 import shutil
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from datetime import date, timedelta
 from importlib.metadata import version
 from math import inf
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from filelock import FileLock
@@ -21,7 +20,8 @@ from roadeta.core.settings import Settings, home
 from roadeta.matching.days import DayObserver, DayRows
 from roadeta.matching.observe import TIME_COLUMN, Observed, read_rows
 from roadeta.matching.points import PERIOD_S, warm_up_s
-from roadeta.matching.spill import Spill, spilling
+from roadeta.matching.spill import Run, Spill, spilling
+from roadeta.matching.tally import nothing_matched
 from roadeta.roads.network import Network
 from roadeta.roads.routing.router import Router
 from roadeta.tables.read import read_table
@@ -31,9 +31,6 @@ from roadeta.tables.write import atomic_path
 FORMAT = 1  # of a cached day. Raise it whenever the same rows would give other observations
 UNUSED_DAYS = 30  # a cached day that no run has asked for in this long is deleted
 STRAY_ROWS = 100  # a date with fewer rows, none of them usable, comes from a wrong clock and is no day
-
-# Like `map`: applies a function to jobs and yields the results in order. Jobs are made only as they are asked for.
-Run = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 def observe_days(
@@ -47,7 +44,7 @@ def observe_days(
     dropped: Counter[str] = Counter()
     with spilling() as spill:
         dates = _spill_by_day(settings, zone, spill, dropped, progress)
-        stops = read_stops(settings, zone, dropped)
+        stops = _read_stops(settings, zone, dropped)
         folders: list[Path] = []
         missing: deque[Path] = deque()
 
@@ -74,22 +71,12 @@ def observe_days(
     return [day for day in days if not _is_stray(day)], dropped
 
 
-def read_stops(settings: Settings, zone: str, dropped: Counter[str]) -> pl.DataFrame | None:
+def _read_stops(settings: Settings, zone: str, dropped: Counter[str]) -> pl.DataFrame | None:
     if settings.stops is None:
         return None
     table = read_table(settings.stops, "stops", settings, zone)
     dropped.update(table.dropped)
     return table.frame
-
-
-def nothing_matched(kind: str, dropped: Counter[str]) -> str:
-    """The message for a source of which no row could be used."""
-    reasons = [(reason.partition(": "), count) for reason, count in dropped.most_common()]
-    listed = ", ".join(f"{why} ({count:,})" for (source, _, why), count in reasons if source == kind)
-    return (
-        f"No row of the {kind} could be used: {listed}. "
-        "Check that the map covers them, that lat and lon are not swapped, and that ids are the map's own."
-    )
 
 
 def _spill_by_day(settings: Settings, zone: str, spill: Spill, dropped: Counter[str], progress: Progress) -> list[date]:

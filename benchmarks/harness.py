@@ -1,0 +1,107 @@
+"""What every topic shares. A topic is a module here with `run(data: Path) -> list[Row]`; its docstring says how."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+
+# The inputs of `train` for each real case, relative to its folder.
+CASES = {
+    "sf": {"map": "map.osm.pbf", "points": "train_points.parquet", "trips": "train_fares.parquet"},
+    "porto": {"map": "map.graphml", "trips": "train_trips.parquet"},
+    "aarhus": {"map": "links.csv", "feed": "train_feed.parquet"},
+}
+ATTRIBUTES = {"sf": ["occupied"]}
+
+
+class Row(NamedTuple):
+    """A line of a table. The figures are text, with their units."""
+
+    measure: str
+    roadeta: str
+    peers: str = ""
+    note: str = ""
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    wall_s: float
+    peak_mb: float
+
+
+def cpu_time(work: Callable[[], Any]) -> tuple[Any, float]:
+    """The result of a call, and the CPU seconds that it took on all threads."""
+    started = time.process_time()
+    return work(), time.process_time() - started
+
+
+def cost_of(*command: object) -> Cost:
+    """Run a program to its end, start-up included."""
+    started = time.perf_counter()
+    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    peak_mb = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, peak_mb)
+
+
+def command_cost(*arguments: object) -> Cost:
+    """Run `roadeta` with these arguments."""
+    return cost_of(Path(sys.executable).with_name("roadeta"), *arguments)
+
+
+def required(variable: str, what: str) -> Path:
+    """The path that an environment variable names."""
+    if variable not in os.environ:
+        raise SystemExit(f"Set {variable} to {what}.")
+    return Path(os.environ[variable])
+
+
+def data_folder() -> Path:
+    return required("ROADETA_DATA", "the folder of real data")
+
+
+def model_of(case: str) -> Path:
+    """The exported model of a case under `ROADETA_MODELS`, trained with default settings if it is not there yet."""
+    folder = Path(os.environ.get("ROADETA_MODELS", ".roadeta/benchmarks"), case)
+    if not folder.exists():
+        import roadeta
+
+        inputs = {name: data_folder() / case / file for name, file in CASES[case].items()}
+        roadeta.train(**inputs, attribute=ATTRIBUTES.get(case), name=f"benchmark-{case}", promote=True)
+        roadeta.models("export", f"benchmark-{case}", folder)
+    return folder
+
+
+def section(topic: str, method: str, rows: list[Row]) -> str:
+    """A topic's part of the page. Columns that no row uses are left out."""
+    header = Row("Measure", "roadeta", "Peers", "Note")
+    used = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    lines = ["| " + " | ".join(row[column] for column in used) + " |" for row in (header, *rows)]
+    lines.insert(1, "|---" * len(used) + "|")
+    table = "\n".join(lines)
+    return f"## {topic}\n\n{method.strip()}\n\n{table}\n\n`python -m benchmarks {topic}`, on {_hardware()}.\n"
+
+
+def publish(topic: str, text: str, page: Path = PAGE) -> None:
+    """Replace the topic's section of the page, or add it at the end."""
+    sections = re.split(r"(?m)^(?=## )", page.read_text())
+    headings = [part.partition("\n")[0] for part in sections]
+    position = headings.index(f"## {topic}") if f"## {topic}" in headings else len(sections)
+    sections[position : position + 1] = [text]
+    page.write_text("\n\n".join(part.strip() for part in sections) + "\n")
+
+
+def _hardware() -> str:
+    facts = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", facts.read_text()) if facts.exists() else None
+    return f"{os.cpu_count()} cores of {named[1] if named else platform.machine()}"
