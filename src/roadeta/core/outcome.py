@@ -1,5 +1,6 @@
 """How a workflow tells its caller what is happening, and what came of it."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -21,3 +22,9 @@ class Outcome:
     notes: list[str] = field(default_factory=list)  # the summary, in plain sentences
     show_frame: bool = False  # the frame is a short table, for the command line to print
     needs_attention: bool = False  # done and written, but a person should look
+
+    def logged(self) -> pl.DataFrame:
+        """The frame, for a Python caller. The summary goes to the `roadeta` logger."""
+        for note in self.notes:
+            logging.getLogger("roadeta").log(logging.WARNING if self.needs_attention else logging.INFO, "%s", note)
+        return self.frame

@@ -1,0 +1,142 @@
+"""A warm model, for asking many times."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from roadeta.core.errors import InputError
+from roadeta.core.outcome import Outcome, Progress, silent
+from roadeta.core.settings import Settings, Source
+from roadeta.core.settings.load import load_settings
+from roadeta.model.trained import TrainedModel
+from roadeta.scoring.conditions import conditions_of
+from roadeta.scoring.etas import Scored, summarise
+from roadeta.scoring.live import LiveData
+from roadeta.scoring.scorer import Scorer
+from roadeta.tables.files import is_s3
+from roadeta.tables.read import detect_kind, list_parts, read_chunks, read_table
+from roadeta.tables.write import check_out, write_chunks
+
+CHUNK_ROWS = 200_000
+
+# Turns chunks of queries, as the reader gives them, into their ETAs, in order.
+MapChunks = Callable[[Iterable[pl.DataFrame]], Iterable[Scored]]
+
+
+class Predictor:
+    """Its methods take the flags of the commands of the same names, and any other setting, as keyword arguments.
+
+    Live files are matched once, and again when they change. Frames can change unseen, so to match those only once,
+    pass what `watch` returns as `live`.
+    """
+
+    def __init__(self, model: TrainedModel) -> None:
+        self.model = model
+        self._watched: tuple[object, LiveData] | None = None
+
+    def __repr__(self) -> str:
+        return f"Predictor({self.model.settings.name!r}, version {self.model.version!r}, {self.model.network!r})"
+
+    def score(self, queries: Source, **settings: Any) -> pl.DataFrame:
+        """An ETA with its range for each query, or for each stop of a route, in order."""
+        return self.run_score(load_settings(queries=queries, **settings)).logged()
+
+    def matrix(self, places: Source, **settings: Any) -> pl.DataFrame:
+        """The mean time and the distance from each place to each other, or to each of `to`, leaving `at`."""
+        return self.run_matrix(load_settings(places=places, **settings)).logged()
+
+    def forecast(self, **settings: Any) -> pl.DataFrame:
+        """The time and speed of every road, `horizon` minutes after `at`."""
+        return self.run_forecast(load_settings(**settings)).logged()
+
+    def watch(self, live: Source, **settings: Any) -> LiveData:
+        """Live data to pass as `live` again and again."""
+        return LiveData(self.model, load_settings(live=live, **settings))
+
+    def run_score(
+        self,
+        settings: Settings,
+        progress: Progress = silent,
+        *,
+        keep_frame: bool = True,
+        map_chunks: MapChunks | None = None,
+    ) -> Outcome:
+        """`score`, with its summary. Without `keep_frame` the ETAs only go to `settings.out`, a chunk at a time."""
+        check_out(settings.out)
+        scorer = Scorer(self.model, settings, self._live(settings))
+        counts, notes, kept = Counter[str](), list[str](), list[pl.DataFrame]()
+
+        def frames() -> Iterator[pl.DataFrame]:
+            done = 0
+            progress("Scoring", done, 0)
+            for frame, found in self.score_chunks(scorer, notes, map_chunks):
+                counts.update(found)
+                kept.append(frame if keep_frame else frame.clear())
+                progress("Scoring", done := done + frame.height, 0)
+                yield frame
+
+        if settings.out is None:
+            list(frames())
+        else:
+            write_chunks(frames(), settings.out)
+        notes += scorer.live.notes() + ([] if settings.out is None else [f"Wrote {settings.out}."])
+        return summarise(
+            kept[0] if len(kept) == 1 else pl.concat(kept, how="vertical_relaxed"), counts, settings, notes
+        )
+
+    def score_chunks(self, scorer: Scorer, notes: list[str], map_chunks: MapChunks | None = None) -> Iterator[Scored]:
+        """Read and score the scorer's queries, in order. What the reader has to say is added to `notes`."""
+        settings = scorer.settings
+        if settings.queries is None:
+            raise InputError("Give the queries to score.")
+        reading = (settings, scorer.zone, list(self.model.attributes))
+        if detect_kind(settings.queries, settings, among=("queries", "route_stops")) == "route_stops":
+            stops = read_table(settings.queries, "route_stops", *reading)  # whole: a route's rows may lie anywhere
+            notes += stops.notes
+            yield scorer.stops(stops.frame)
+            return
+
+        def chunks() -> Iterator[pl.DataFrame]:
+            for table in read_chunks(settings.queries, "queries", *reading, rows=CHUNK_ROWS):
+                notes.extend(table.notes)
+                yield table.frame
+
+        yield from map_chunks(chunks()) if map_chunks else map(scorer.queries, chunks())
+
+    def run_matrix(self, settings: Settings, progress: Progress = silent) -> Outcome:
+        """`matrix`, with its summary."""
+        from roadeta.scoring.matrix import matrix
+
+        return matrix(self.model, settings, conditions_of(self.model, settings, self._live(settings)), progress)
+
+    def run_forecast(self, settings: Settings) -> Outcome:
+        """`forecast`, with its summary."""
+        from roadeta.scoring.forecast import check_forecast, forecast
+
+        check_forecast(settings)
+        return forecast(self.model, settings, conditions_of(self.model, settings, self._live(settings)))
+
+    def _live(self, settings: Settings) -> LiveData:
+        if len(settings.live) == 1 and isinstance(settings.live[0], LiveData):
+            return settings.live[0]
+        if (stamp := _stamp(settings)) is None:
+            return LiveData(self.model, settings)
+        watched = self._watched
+        if watched is None or watched[0] != stamp:
+            watched = self._watched = stamp, LiveData(self.model, settings)
+        return watched[1]
+
+
+def _stamp(settings: Settings) -> object:
+    """What changes whenever the live data or the way to read it does; None unless it is all in local files."""
+    parts = list_parts(settings.live) if settings.live else []
+    if not parts or not all(isinstance(part, str) and not is_s3(part) for part in parts):
+        return None
+    files = [
+        (part, status.st_ino, status.st_size, status.st_mtime_ns) for part in parts if (status := Path(part).stat())
+    ]
+    reading = {"timezone", "columns", "date_order", "decimal", "encoding", "sheet", "sample_interval_s"}
+    return files, settings.model_dump(include=reading)
