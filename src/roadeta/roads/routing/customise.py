@@ -25,11 +25,12 @@ class Shortcuts(NamedTuple):
     ptr: Array  # uint32 [2 * nodes + 1]
     high: Array  # uint32 [arcs]
     cost_ms: Array  # int32 [arcs]
-    parts: Array  # int32 [arcs, 2]: the two arcs that a shortcut stands for, or -1 and an original arc's head
+    piece: Array  # int32 [arcs]: a shortcut's own number, or `~segment` for an original arc, which enters that segment
+    parts: Array  # int32 [arcs, 2]: the two pieces that a shortcut stands for
 
 
-def customise(hierarchy: Hierarchy, arcs: Array, cost_ms: Array) -> Shortcuts:
-    """The search graph when the original `arcs` have these costs, all above zero."""
+def customise(hierarchy: Hierarchy, segment: Array, arcs: Array, cost_ms: Array) -> Shortcuts:
+    """The search graph when the original `arcs` have these costs, all above zero. `segment` is each node's."""
     label = np.full((len(hierarchy.high), 2), UNREACHED)
     label.ravel()[arcs] = cost_ms.astype(np.int64) << 32 | _ORIGINAL
     _cost_shortcuts(hierarchy, label, np.empty((len(hierarchy.parent), 2), np.int64))
@@ -38,10 +39,15 @@ def customise(hierarchy: Hierarchy, arcs: Array, cost_ms: Array) -> Shortcuts:
     _tighten(hierarchy, least, np.empty((len(hierarchy.parent), 2), np.int32))
     useful = (cost == least) & (cost < INFINITE_MS)
 
-    count = int(useful.sum())
-    ptr = np.zeros(2 * len(hierarchy.parent) + 1, np.uint32)
-    shortcuts = Shortcuts(ptr, np.empty(count, np.uint32), np.empty(count, np.int32), np.empty((count, 2), np.int32))
-    _keep(hierarchy, label, useful, shortcuts)
+    count = np.count_nonzero(useful)
+    shortcuts = Shortcuts(
+        ptr=np.zeros(2 * len(hierarchy.parent) + 1, np.uint32),
+        high=np.empty(count, np.uint32),
+        cost_ms=np.empty(count, np.int32),
+        piece=np.empty(count, np.int32),
+        parts=np.zeros((count, 2), np.int32),
+    )
+    _keep(hierarchy, segment, label, useful, shortcuts)
     return shortcuts
 
 
@@ -86,25 +92,27 @@ def _tighten(hierarchy: Hierarchy, cost: Array, row: Array) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _keep(hierarchy: Hierarchy, label: Array, useful: Array, shortcuts: Shortcuts) -> None:
+def _keep(hierarchy: Hierarchy, segment: Array, label: Array, useful: Array, shortcuts: Shortcuts) -> None:
     """Fill `shortcuts` with the useful arcs. The parts of a useful shortcut are useful too, and come before it."""
     _, up_ptr, low, high, _, _ = hierarchy
+    ptr, kept_high, cost_ms, piece, parts = shortcuts
     arc = 0
-    for row in range(len(shortcuts.ptr) - 1):
+    for row in range(len(ptr) - 1):
         node, direction = row // 2, row % 2
         for edge in range(up_ptr[node], up_ptr[node + 1]):
             if not useful[edge, direction]:
                 continue
             tail, head = (node, np.int64(high[edge])) if direction == UP else (np.int64(high[edge]), node)
             through = label[edge, direction] & LOW_HALF
-            shortcuts.high[arc], shortcuts.cost_ms[arc] = high[edge], label[edge, direction] >> 32
+            kept_high[arc], cost_ms[arc] = high[edge], label[edge, direction] >> 32
             if through == _ORIGINAL:
-                shortcuts.parts[arc, 0], shortcuts.parts[arc, 1] = -1, head
+                piece[arc] = ~segment[head]
             else:
-                shortcuts.parts[arc, 0] = find_arc(shortcuts.ptr, shortcuts.high, 2 * low[through] + DOWN, tail)
-                shortcuts.parts[arc, 1] = find_arc(shortcuts.ptr, shortcuts.high, 2 * low[through] + UP, head)
+                piece[arc] = arc
+                parts[arc, 0] = piece[find_arc(ptr, kept_high, 2 * low[through] + DOWN, tail)]
+                parts[arc, 1] = piece[find_arc(ptr, kept_high, 2 * low[through] + UP, head)]
             arc += 1
-        shortcuts.ptr[row + 1] = arc
+        ptr[row + 1] = arc
 
 
 @njit(cache=True, nogil=True)

@@ -86,13 +86,13 @@ class Router:
         move_ms = turn_ms[states.turn] + np.int32(TRESPASS_MS) * states.trespass
 
         moves, arcs = self._arcs
-        shortcuts = customise(self.hierarchy, arcs, (segment_ms[states.segment[states.tail]] + move_ms)[moves])
+        arc_ms = (segment_ms[states.segment[states.tail]] + move_ms)[moves]
         node_segment = np.empty_like(states.segment)
         node_segment[self.rank] = states.segment
         graph = Graph(
             self.hierarchy.parent,
             node_segment,
-            shortcuts,
+            customise(self.hierarchy, node_segment, arcs, arc_ms),
             self._gates(move_ms),
             segment_ms,
             network.length_m,

@@ -141,21 +141,23 @@ def climb(
     graph: Graph, origins: Ends, row: int, label: Array, hub: int, stack: Array, steps: Array, size: int
 ) -> tuple[int, int]:
     """Append the segments from the origin up to and with the hub's. Returns the new size and the origin's slot."""
+    ptr, high, _, piece, parts = graph.shortcuts
     node, lower, depth = hub, _came_from(label[hub]), 0
     while lower >= 0:
-        stack[depth] = find_arc(graph.shortcuts.ptr, graph.shortcuts.high, 2 * lower + UP, node)
+        stack[depth] = piece[find_arc(ptr, high, 2 * lower + UP, node)]
         node, lower, depth = lower, _came_from(label[lower]), depth + 1
     steps[size], steps[size + 1] = origins.segment[row, ~lower], graph.segment[node]
-    return _unpack(graph.shortcuts.parts, graph.segment, stack, depth, steps, size + 2), ~lower
+    return _unpack(parts, stack, depth, steps, size + 2), ~lower
 
 
 @njit(cache=True, nogil=True)
 def descend(graph: Graph, label: Array, hub: int, stack: Array, steps: Array, size: int) -> tuple[int, int]:
     """Append the segments after the hub's, down to the destination. Returns the new size and the destination's slot."""
+    ptr, high, _, piece, parts = graph.shortcuts
     node, lower = hub, _came_from(label[hub])
     while lower >= 0:
-        stack[0] = find_arc(graph.shortcuts.ptr, graph.shortcuts.high, 2 * lower + DOWN, node)
-        size = _unpack(graph.shortcuts.parts, graph.segment, stack, np.int64(1), steps, size)
+        stack[0] = piece[find_arc(ptr, high, 2 * lower + DOWN, node)]
+        size = _unpack(parts, stack, np.int64(1), steps, size)
         node, lower = lower, _came_from(label[lower])
     return size, ~lower
 
@@ -167,14 +169,14 @@ def _came_from(label: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _unpack(parts: Array, segment: Array, stack: Array, depth: int, steps: Array, size: int) -> int:
-    """Append the segments that the arcs on the stack enter, the top arc's first."""
+def _unpack(parts: Array, stack: Array, depth: int, steps: Array, size: int) -> int:
+    """Append the segments of the pieces on the stack, the top one's first."""
     while depth:
-        first, second = parts[stack[depth - 1], 0], parts[stack[depth - 1], 1]
-        if first < 0:
-            steps[size] = segment[second]
-            size, depth = size + 1, depth - 1
-        else:
-            stack[depth - 1], stack[depth] = second, first
+        depth -= 1
+        piece = stack[depth]
+        while piece >= 0:
+            stack[depth], piece = parts[piece, 1], parts[piece, 0]
             depth += 1
+        steps[size] = ~piece
+        size += 1
     return size
