@@ -1,19 +1,20 @@
 """Asks the model and the baselines about trips and feed rows whose times are known, as they would be asked in use."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from roadeta.core.errors import InputError
 from roadeta.core.metrics import QUANTILE_COLUMNS
-from roadeta.core.observations import ENDS, Day
+from roadeta.core.observations import ENDS, Day, attribute_column
 from roadeta.core.outcome import Progress, silent
 from roadeta.core.paths import Paths
 from roadeta.evaluation.assessment import CALIBRATION_LEVELS, HORIZONS, MODEL, NO_LIVE_DATA, Assessment
 from roadeta.evaluation.baselines import Baselines, Times, fit_baselines
-from roadeta.evaluation.cases import IS_FEED, LiveData, as_trips, cases_of, live_of, sample_sources
+from roadeta.evaluation.cases import IS_FEED, as_trips, cases_of, live_of, sample_sources
 from roadeta.evaluation.slices import slice_labels
 from roadeta.matching.routes import merge_paths
 from roadeta.model.trained import TrainedModel
@@ -30,28 +31,30 @@ def assess(
     test_days: Sequence[Day],
     train_days: Sequence[Day] = (),
     *,
-    live: LiveData | None = None,
+    live: pl.LazyFrame | None = None,
     lead_s: float | None = None,
+    attributes: Mapping[str, str] = {},
     max_rows: int | None = 20_000,
     quick: bool = False,
     progress: Progress = silent,
 ) -> Assessment:
     """Judge the model on at most `max_rows` of each source in `test_days`.
 
-    In a training, `test_days` are its validation days and the baselines are fitted on `train_days`. Otherwise they are
-    those that the model carries, and rows from the time that it trained on are left out. `live` defaults to what the
-    days' own sources reported. `quick` judges the model alone, at one horizon.
+    Rows from the time that the model trained on are left out. In a training, `test_days` are its validation days, and
+    the baselines are fitted on `train_days`; otherwise they are those that the model carries. `live` observations
+    default to the days' own. `attributes` fill in for rows that have none. `quick` judges the model alone.
     """
-    baselines = None if quick else _baselines(model, train_days)
-    live = live or live_of([*train_days[-2:], *test_days])
+    days = list({day.date: day for day in (*train_days, *test_days)}.values())
+    baselines = None if quick else _baselines(model, days if train_days else [])
+    live = live_of(days[-len(test_days) - 2 :]) if live is None else live
+    filled = [pl.col(attribute_column(name)).fill_null(value) for name, value in attributes.items()]
+    is_unseen = (pl.col("start_at") > model.seen_until) | (pl.col("known_at") < model.seen_since)
     left_out, answers, had_live_data = Counter[str](), [], False
     for done, day in enumerate(test_days):
         progress("Judging ETAs", done, len(test_days))
-        cases = cases_of(day).collect()
-        if not train_days:
-            unseen = cases.filter((pl.col("start_at") >= model.seen_until) | (pl.col("known_at") < model.seen_since))
-            left_out[TRAINED_ON] += len(cases) - len(unseen)
-            cases = unseen
+        everything = cases_of(day).with_columns(filled).collect()
+        cases = everything.filter(is_unseen)
+        left_out[TRAINED_ON] += 0 if train_days else len(everything) - len(cases)
         if max_rows:
             cases = sample_sources(cases, -(-max_rows // len(test_days)))
         planned = _replan(cases.with_row_index("row"), model)
@@ -60,11 +63,12 @@ def assess(
             continue
         questions = _questions(planned, model, lead_s, 0 if quick else -(-HORIZON_CASES // len(test_days)))
         as_of = (questions["start_at"] - questions["lead_s"]).to_numpy()
-        observations = live(as_of.min() - model.live_window_s, as_of.max())
-        had_live_data |= observations is not None and not observations.is_empty()
+        observations = live.filter(
+            pl.col("known_at").is_between(as_of.min() - model.live_window_s, as_of.max())
+        ).collect()
+        had_live_data |= not observations.is_empty()
         for (is_blind,), asked in questions.group_by(pl.col("horizon").eq_missing(NO_LIVE_DATA), maintain_order=True):
             answers += _answers(asked, model, baselines, None if is_blind else observations)
-    progress("Judging ETAs", len(test_days), len(test_days))
 
     if not answers:
         raise InputError(_nothing_to_judge(model, left_out))
@@ -96,7 +100,8 @@ def _replan(cases: pl.DataFrame, model: TrainedModel) -> pl.DataFrame:
 def _questions(cases: pl.DataFrame, model: TrainedModel, lead_s: float | None, horizon_cases: int) -> pl.DataFrame:
     """Every case with a null `horizon`, and then a sample of them once for each horizon."""
     cases = cases.with_columns(slice_labels(cases, model))
-    usual_lead_s = pl.when(IS_FEED).then(FEED_LEAD_S).otherwise(0.0) if lead_s is None else pl.lit(float(lead_s))
+    stated_s = (pl.col("start_at") - cs.by_name("as_of", require_all=False).as_expr()).clip(0)
+    usual_lead_s = pl.coalesce(pl.lit(lead_s, pl.Float64), stated_s, IS_FEED * FEED_LEAD_S)
     horizons = pl.DataFrame(
         {"horizon": list(HORIZONS), "lead_s": list(HORIZONS.values())},
         schema={"horizon": pl.Enum(list(HORIZONS)), "lead_s": pl.Float64},

@@ -22,6 +22,7 @@ from roadeta.evaluation.recent import Recent, faded
 from roadeta.model.estimator import Trips
 from roadeta.model.trained import TrainedModel
 from roadeta.roads.network import Network
+from roadeta.tables.times import parse_time
 
 # What keeps a fit to seconds, however much data there is.
 MOST_STEPS = 2_000_000  # for history, of fix-to-fix observations and feed rows, and again of logged trips
@@ -166,15 +167,20 @@ class _Cases(NamedTuple):
 
 
 def fit_baselines(model: TrainedModel, days: Sequence[Day]) -> Baselines:
-    """Fit a history on each half of the days, and learn from each half's errors on the other how to use them."""
-    halves = pl.concat(_history_rows(days), how="diagonal").partition_by("half", as_dict=True)
+    """Fit on as much of these days as the model has seen.
+
+    Each half of the days gives a history, whose errors on the other half teach the baselines how to use it.
+    """
+    seen = pl.col("start_at") <= model.seen_until
+    days = [day for day in days if parse_time(day.date, model.zone) <= model.seen_until]
+    halves = pl.concat(_history_rows(days, seen), how="diagonal").partition_by("half", as_dict=True)
     area = _areas(model, pl.concat(rows.filter(IS_FEED) for rows in halves.values()))
     histories = {
         half: fit_history(model, area, as_trips(rows, model), rows["duration_s"].to_numpy())
         for (half,), rows in halves.items()
     }
     first, second = histories[min(histories)], histories[max(histories)]
-    cases = _Cases(*map(np.concatenate, zip(*_describe_cases(model, days, (second, first)), strict=True)))
+    cases = _Cases(*map(np.concatenate, zip(*_describe_cases(model, days, seen, (second, first)), strict=True)))
 
     error = np.clip(np.log(cases.duration_s / cases.usual_s), -1, 1)
     weight = np.sqrt(cases.usual_s)
@@ -195,10 +201,10 @@ def _half(day: int, days: int) -> pl.Expr:
     return (pl.lit(day) if days > 1 else pl.col("start_at") // 1200).cast(pl.Int64).alias("half") % 2
 
 
-def _history_rows(days: Sequence[Day]) -> Iterator[pl.DataFrame]:
+def _history_rows(days: Sequence[Day], seen: pl.Expr) -> Iterator[pl.DataFrame]:
     for index, day in enumerate(days):
         for source in (day.labels(), day.trips().filter(IS_LOGGED_TRIP)):
-            rows = source.with_columns(_half(index, len(days))).collect()
+            rows = source.filter(seen).with_columns(_half(index, len(days))).collect()
             steps = max(int(rows["segments"].list.len().sum()), 1)
             yield rows.sample(int(np.ceil(len(rows) * min(MOST_STEPS / len(days) / steps, 1))), seed=0)
 
@@ -211,10 +217,12 @@ def _areas(model: TrainedModel, feed_rows: pl.DataFrame) -> Array:
     return area
 
 
-def _describe_cases(model: TrainedModel, days: Sequence[Day], for_half: Sequence[History]) -> Iterator[_Cases]:
+def _describe_cases(
+    model: TrainedModel, days: Sequence[Day], seen: pl.Expr, for_half: Sequence[History]
+) -> Iterator[_Cases]:
     for index, day in enumerate(days):
-        cases = sample_sources(cases_of(day).collect(), -(-MOST_CASES // len(days)))
-        observations = live_of([day])(-np.inf, np.inf)
+        cases = sample_sources(cases_of(day).filter(seen).collect(), -(-MOST_CASES // len(days)))
+        observations = live_of([day]).collect()
         for (half,), rows in cases.with_columns(_half(index, len(days))).group_by("half", maintain_order=True):
             history, trips = for_half[half], as_trips(rows, model, np.resize(LEADS_S, len(rows)))
             usual_s, signals = history.seconds(trips), _recent(model, history, observations).signals(trips)

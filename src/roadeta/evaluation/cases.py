@@ -1,6 +1,6 @@
 """Days of observations as questions with known answers, and the live data that may be used to answer them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -10,9 +10,6 @@ from roadeta.core.observations import ENDS, Day
 from roadeta.core.paths import Paths
 from roadeta.model.estimator import Trips
 from roadeta.model.trained import TrainedModel
-
-# The observations that became known between two Unix times, or None if there is no live data at all.
-LiveData = Callable[[float, float], pl.DataFrame | None]
 
 IS_FEED = pl.col("source") == "feed"
 IS_LOGGED_TRIP = pl.col("source") == "trips"
@@ -29,11 +26,10 @@ def sample_sources(cases: pl.DataFrame, most: int) -> pl.DataFrame:
     return cases.filter(pl.struct("start_at", "duration_s").hash().rank("ordinal").over("source") <= most)
 
 
-def live_of(days: Sequence[Day]) -> LiveData:
+def live_of(days: Sequence[Day]) -> pl.LazyFrame:
     """What these days' own sources would have reported as they went."""
     reports = [part for day in days for part in (day.live(), day.trips().filter(IS_LOGGED_TRIP).drop(ENDS))]
-    everything = pl.concat(reports, how="diagonal")
-    return lambda since, until: everything.filter(pl.col("known_at").is_between(since, until)).collect()
+    return pl.concat(reports, how="diagonal")
 
 
 def as_trips(cases: pl.DataFrame, model: TrainedModel, lead_s: Array | float = 0.0) -> Trips:

@@ -13,6 +13,7 @@ from roadeta.core.arrays import Array, ranges
 from roadeta.evaluation.slices import THIN_PASSES
 from roadeta.model.trained import TrainedModel
 from roadeta.roads.network import ROAD_CLASSES
+from roadeta.scoring.waits import waits_at_ends
 from roadeta.traffic.clock import HOLIDAY, SLOTS_PER_DAY, slot_of
 
 MOST_SEGMENTS = 150_000
@@ -63,15 +64,10 @@ def _typical_days(model: TrainedModel) -> list[datetime]:
 
 
 def _speeds_kmh(model: TrainedModel, at: float) -> Array:
-    """Without live data, and with the wait at each segment's end: that of its quickest way on."""
-    network = model.network
-    attributes = np.zeros(len(model.attributes), np.int32)  # all vehicles together
-    segment_s, turn_s = model.estimator.road_times(at, at, attributes, model.evidence(None))
-    wait_s = np.full(network.segment_count, np.inf, np.float32)
-    np.minimum.at(wait_s, network.turn_from, turn_s)
-    return np.clip(np.round(3.6 * network.length_m / (segment_s + np.nan_to_num(wait_s, posinf=0))), 1, 255).astype(
-        np.uint8
-    )
+    """As `forecast` gives them without live data."""
+    segment_s, turn_s = model.estimator.road_times(at, at, model.codes.default_codes, model.evidence(None))
+    kmh = 3.6 * model.network.length_m / (segment_s + waits_at_ends(model, turn_s))
+    return kmh.round().clip(1, 255).astype(np.uint8)
 
 
 def _decimetre_steps(metres: Array) -> Array:

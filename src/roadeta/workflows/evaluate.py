@@ -1,0 +1,76 @@
+"""`roadeta evaluate`: a model's errors on data with known times, beside those of the baselines."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+
+import polars as pl
+
+from roadeta.core.errors import InputError
+from roadeta.core.observations import Day
+from roadeta.core.outcome import Outcome, Progress, silent
+from roadeta.core.settings import Settings
+from roadeta.evaluation.assess import assess
+from roadeta.evaluation.assessment import HORIZONS
+from roadeta.evaluation.report import write_report
+from roadeta.matching.observe import observe_live, schema_with
+from roadeta.model.trained import TrainedModel
+from roadeta.scoring.attributes import given_values
+from roadeta.tables.times import parse_time
+from roadeta.tables.write import check_out, write_table
+from roadeta.workflows.observe import observe_days
+from roadeta.workflows.score import load_predictor
+
+
+def evaluate(settings: Settings, progress: Progress = silent) -> Outcome:
+    """The frame has a row for each method. `settings.out` gets the same figures for every slice too."""
+    if not (settings.trips or settings.points or settings.feed):
+        raise InputError("Give data with known times to evaluate on: --trips, --points or --feed.")
+    check_out(settings.out)
+    check_out(settings.report, (".html", ".htm"))
+    model = load_predictor(settings, progress).model
+    given = given_values(model, settings)
+    as_in_training = {"matching": model.settings.matching, "routing": model.settings.routing}
+    reading = settings.model_copy(
+        update=as_in_training | {"attribute": list(model.attributes), "timezone": settings.timezone or model.zone}
+    )
+    days, dropped = observe_days(reading, model.network, model.router, progress)
+    lead_s = None if settings.lead is None else 60 * settings.lead
+    live = _read_live(reading, model, days, lead_s or 0, dropped, progress)
+    assessment = assess(model, days, live=live, lead_s=lead_s, attributes=given, max_rows=None, progress=progress)
+
+    notes = [*(f"Dropped {count:,} {reason}." for reason, count in dropped.most_common()), *assessment.notes]
+    if not settings.live:
+        notes.append("To judge with live data too, give --live. Only what was known at the time is used.")
+    if settings.out is not None:
+        write_table(
+            pl.concat([assessment.slices.clear(), assessment.summary, assessment.slices], how="diagonal"), settings.out
+        )
+        notes.append(f"Wrote {settings.out}.")
+    if settings.report is not None:
+        progress("Drawing the report", 0, 0)
+        write_report(settings.report, assessment, model, dropped)
+        notes.append(f"Report: {settings.report}")
+    return Outcome(assessment.summary, notes, show_frame=True)
+
+
+def _read_live(
+    settings: Settings,
+    model: TrainedModel,
+    days: Sequence[Day],
+    lead_s: float,
+    dropped: Counter[str],
+    progress: Progress,
+) -> pl.LazyFrame:
+    """The observations in `settings.live` that a question about these days could use."""
+    if not settings.live or not days:
+        return schema_with(settings.attribute).to_frame().lazy()
+    progress("Matching live data", 0, 0)
+    zone = settings.timezone or model.zone
+    since = parse_time(days[0].date, zone) - max(lead_s, *HORIZONS.values()) - model.live_window_s
+    until = parse_time(days[-1].date + timedelta(days=1), zone)
+    observations, unused = observe_live(
+        settings.live, model.network, model.router, settings, zone, settings.attribute, since, until
+    )
+    dropped.update({f"live {reason}": count for reason, count in unused.items()})
+    return observations.lazy()
