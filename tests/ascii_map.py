@@ -103,3 +103,10 @@ def segment(network, name):
     """The one segment that runs through these consecutive nodes."""
     (found,) = [number for number, spelled in enumerate(segment_names(network)) if name in spelled]
     return found
+
+
+def banned(network):
+    """The illegal turns and banned sequences, spelled."""
+    turns = np.column_stack([network.turn_from, network.turn_to])[~network.turn_legal]
+    sequences = np.split(network.ban_segment, network.ban_ptr[1:])[:-1]
+    return {spell(network, segments) for segments in (*turns, *sequences)}

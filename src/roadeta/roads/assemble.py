@@ -30,15 +30,17 @@ ATTRIBUTES = pl.Schema(
     }
 )
 MOST_SEGMENTS_AT_A_JUNCTION = 500  # turns grow with its square
+MOST_ROAD_KM = 5_000_000  # the spatial index grows with it
 HEADING_OVER_M = 12.0  # a turn's angle looks this far along each road, past the kinks that kerbs put in it
 
 
-def assemble(segments: Lines, dropped: dict[str, int]) -> Network:
+def assemble(segments: Lines) -> Network:
     """`segments` has the `ATTRIBUTES`, `name` and `link_id`; its points have `way` and `step_m`."""
     segments, tail, head, centre = _arrange(segments)
     ptr, points = segments.ptr, segments.points
     lat, lon = points["lat"].to_numpy(writable=True), points["lon"].to_numpy(writable=True)
     x, y = earth.project(lat, lon, centre)
+    _check_length(segments, x + 1j * y)
     along = np.cumsum(points["step_m"].shift(fill_value=0).to_numpy())
     shape_m = (along - along[ptr[:-1]][owners(ptr)]).astype(np.float32)
     from_node, to_node = segments.ends("node")
@@ -81,7 +83,7 @@ def assemble(segments: Lines, dropped: dict[str, int]) -> Network:
         centre=centre,
         timezone=timezone,
         country=country_of(timezone),
-        dropped=dropped,
+        dropped={},
     )
 
 
@@ -106,6 +108,17 @@ def _arrange(segments: Lines) -> tuple[Lines, Array, Array, tuple[float, float]]
     tail, head = np.split(number[ends], 2)
     order = np.lexsort((segments.table["key"].to_numpy(), tail))
     return segments.take(order), tail[order], head[order], centre
+
+
+def _check_length(segments: Lines, position: Array) -> None:
+    step_km = np.abs(np.diff(position, append=0)) / 1000
+    step_km[segments.ptr[1:] - 1] = 0
+    if step_km.sum() > MOST_ROAD_KM:
+        lat, lon = segments.points.select("lat", "lon")[int(step_km.argmax()) :][:2]
+        raise InputError(
+            f"The map has {step_km.sum():,.0f} km of road, and the limit is {MOST_ROAD_KM:,}. Check its coordinates: "
+            f"one road runs straight from {lat[0]}, {lon[0]} to {lat[1]}, {lon[1]}. Or cut out a smaller area."
+        )
 
 
 def _turns(tail: Array, head: Array, from_node: Array) -> tuple[Array, Array]:

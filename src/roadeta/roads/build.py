@@ -1,6 +1,7 @@
 """The one builder: lines with tags in, a Network out."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -35,13 +36,13 @@ def build_network(raw: RawMap, settings: RoadSettings) -> Network:
     lines = _mark_controls(_close_gates(lines, gates), raw)
     if raw.merge:
         lines = junctions.merge(lines, pinned)
-    network = assemble(_add_keys(_count_controls(lines)), dropped)
+    network = assemble(_add_keys(_count_controls(lines)))
     banned = list(restrictions.banned_routes(network, raw.restrictions, settings.vehicle, dropped))
-    return restrictions.restrict(network, banned, barriers)
+    return replace(restrictions.restrict(network, banned, barriers), dropped=dict(+dropped))
 
 
 def _why_empty(dropped: Counter[str]) -> str:
-    reasons = "; ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in (+dropped).items())
     return f"The map has no road to drive on{f' (left out: {reasons})' if reasons else ''}. Give a map with roads."
 
 
@@ -59,8 +60,8 @@ def _usable_ways(raw: RawMap, settings: RoadSettings, dropped: Counter[str]) -> 
         rows += [(number, side == "backward", duration_s, *rules.travel(tags, side, settings)) for side in kept]
     travel = pl.DataFrame(rows, ["tags", "backward", "duration_s", *rules.Travel._fields], orient="row")
     ways = raw.ways.take(np.flatnonzero(np.isin(raw.ways.table["tags"].to_numpy(), [row[0] for row in rows])))
-    if missing := np.count_nonzero(ways.total(ways.points["lat"].is_null().to_numpy())):
-        dropped["ways: cut short at nodes that the map lacks"] += int(missing)
+    is_cut_short = ways.total(ways.points["lat"].is_null().to_numpy()) > 0
+    dropped["ways, in part: some of their nodes are missing"] += int(is_cut_short.sum())
     return ways, travel
 
 

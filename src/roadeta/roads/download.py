@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import osmnx
+import polars as pl
 import requests
 import shapely
 from osmnx._errors import InsufficientResponseError, ResponseStatusCodeError
@@ -15,14 +16,14 @@ from osmnx._errors import InsufficientResponseError, ResponseStatusCodeError
 from roadeta.core.errors import InputError, RoadetaError
 from roadeta.core.settings.roads import RoadSettings
 from roadeta.roads import earth, rules
-from roadeta.roads.graphs import graph_in_memory, read_graph
+from roadeta.roads.graphs import Graph, graph_in_memory, read_graph
 from roadeta.roads.raw import RawMap
 
 Box = tuple[float, float, float, float]
 LARGEST_KM2 = 25_000  # the public servers are shared; more than this is a job for an extract
 # Wider than osmnx's own "drive", which leaves out private and service roads: our rules choose among these.
 WAY_FILTERS = [
-    f'["highway"]["highway"!~"^({"|".join(sorted(rules.PATHS | rules.NEVER_DRIVEN))})$"]',
+    f'["highway"~"^({"|".join(sorted(rules.ROADS))})$"]',
     '["highway"][~"^(motorcar|motor_vehicle|vehicle)$"~"yes|permissive|designated|private|destination|delivery"]',
     '["route"="ferry"]',
 ]
@@ -43,7 +44,17 @@ def download(area: str | Box, settings: RoadSettings, cache: Path) -> RawMap:
         raise
     except ValueError as error:
         raise InputError(f"OpenStreetMap gave no roads in {area!r} ({error}). A bbox is W,S,E,N.") from error
-    return replace(read_graph(graph_in_memory(graph)), directed=False)
+    return replace(read_graph(_as_drawn(graph_in_memory(graph))), directed=False)
+
+
+def _as_drawn(graph: Graph) -> Graph:
+    """osmnx turns a way tagged `oneway=-1` round, but keeps the tag. Turn it back."""
+    if "oneway" not in graph.edges.columns:
+        return graph
+    turned = pl.when(pl.col("oneway").is_in(["-1", "reverse"]))
+    return graph._replace(
+        edges=graph.edges.with_columns(u=turned.then("v").otherwise("u"), v=turned.then("u").otherwise("v"))
+    )
 
 
 def _boundary(place: str) -> Any:
@@ -68,6 +79,14 @@ def _check_size(polygon: Any) -> None:
         )
 
 
+def _refuse_partial_answer(response: requests.Response, **_: Any) -> None:
+    """Overpass reports that it gave up half-way in a remark at the end, which osmnx only logs."""
+    if b'"remark"' in response.content[-1000:] and "remark" in (answer := response.json()):
+        raise RoadetaError(
+            f"The download failed ({answer['remark']}). Try again, or give a smaller area or a map file."
+        )
+
+
 @contextmanager
 def _osmnx_settings(settings: RoadSettings, cache: Path) -> Iterator[None]:
     """osmnx's settings are global, so the caller's own are put back afterwards."""
@@ -76,6 +95,7 @@ def _osmnx_settings(settings: RoadSettings, cache: Path) -> Iterator[None]:
         "useful_tags_way": sorted(rules.WAY_KEYS | {"name"}),
         "useful_tags_node": sorted(rules.NODE_KEYS),
         "cache_folder": cache,
+        "requests_kwargs": {**osmnx.settings.requests_kwargs, "hooks": {"response": _refuse_partial_answer}},
         "overpass_url": settings.overpass_url or osmnx.settings.overpass_url,
         "nominatim_url": settings.nominatim_url or osmnx.settings.nominatim_url,
     }

@@ -83,14 +83,11 @@ def read_segments(layer: Any) -> Network:
     table = _checked(pl.from_pandas(layer.drop(columns=layer.geometry.name)))
     lines = shapes.line(pl.Series(layer.to_crs(WGS84).geometry.to_wkb().tolist(), dtype=pl.Binary))
     counts = lines.list.len().fill_null(0).to_numpy()
-    if (counts < 2).any():
-        raise InputError(
-            f"Segment {table['segment_id'][int(counts.argmin())]} has no line. Draw it, or delete its row."
-        )
+    _require("geometry", counts >= 2)
     ptr, (lon, lat) = pointers(counts), lines.explode().to_numpy().T
     node = _per_point(table["nodes"], ptr).scatter(ptr[:-1], table["from_node"]).scatter(ptr[1:] - 1, table["to_node"])
     points = pl.DataFrame({"node": node, "way": _per_point(table["ways"], ptr), "lat": lat, "lon": lon})
-    network = assemble(Lines(table, ptr, points).measure(), {})
+    network = assemble(Lines(table, ptr, points).measure())
 
     number = dict(zip(network.key.tolist(), range(network.segment_count), strict=True))
     renumbered = {str(old): number[key] for old, key in table.select("segment_id", "key").iter_rows()}
@@ -110,20 +107,22 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
         raise InputError(f"The map's segments lack the columns {', '.join(missing)}. Run `roadeta network` again.")
     classes = pl.col("road_class").replace_strict(ROAD_CLASSES, range(len(ROAD_CLASSES)), default=None)
     table = table.with_columns(classes).cast({**required, **optional}, strict=False)
-    wrong = table.select(pl.col(required).is_null()).with_columns(
-        speed_kmh=~(table["speed_kmh"] > 0).fill_null(False),
-        key=pl.col("key") | table["key"].is_duplicated(),
-        segment_id=pl.col("segment_id") | table["segment_id"].is_duplicated(),
-    )
-    for column in wrong:
-        if column.any():
-            raise InputError(f"Row {column.arg_true()[0] + 1} of the map's segments has no valid {column.name}.")
+    for name in required:
+        _require(name, table[name].is_not_null().to_numpy())
+    for name in ("segment_id", "key"):
+        _require(name, table[name].is_first_distinct().to_numpy())
+    _require("speed_kmh", table["speed_kmh"].to_numpy() > 0)
     return table
+
+
+def _require(column: str, is_valid: Array) -> None:
+    if not is_valid.all():
+        raise InputError(f"Row {is_valid.argmin() + 1} of the map's segments has no valid {column}. Mend or delete it.")
 
 
 def _per_point(text: pl.Series, ptr: Array) -> pl.Series:
     """The ids that `_joined` wrote; null where there are none, or where a redrawn line no longer fits them."""
     ids = text.str.split(" ").cast(pl.List(pl.Int64), strict=False)
     fits = ids.list.len().fill_null(0).to_numpy() == np.diff(ptr)
-    column = pl.repeat(None, ptr[-1], dtype=pl.Int64, eager=True)
+    column = pl.repeat(None, int(ptr[-1]), dtype=pl.Int64, eager=True)
     return column.scatter(np.flatnonzero(fits[owners(ptr)]), ids.filter(fits).explode().drop_nulls()).replace(-1, None)

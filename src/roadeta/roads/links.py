@@ -9,7 +9,7 @@ from roadeta.core.arrays import pointers
 from roadeta.core.errors import InputError
 from roadeta.roads import earth
 from roadeta.roads.raw import Lines, RawMap, distinct_tags
-from roadeta.roads.rules import WAY_KEYS
+from roadeta.roads.rules import NEVER_DRIVEN, PATHS, ROADS, WAY_KEYS
 from roadeta.tables.shapes import LINE
 
 OPTIONAL = {"way_id": pl.Int64, "link_id": pl.String, "name": pl.String, "length_m": pl.Float64, "geometry": LINE}
@@ -23,21 +23,34 @@ def read_links(links: pl.DataFrame) -> RawMap:
     )
     if "speed_kmh" in links.columns:
         links = links.with_columns(maxspeed=pl.coalesce(pl.col("^maxspeed$"), pl.col("speed_kmh").cast(pl.String)))
-    _check_ids(links["link_id"].drop_nulls())
+    if "highway" in links.columns:
+        links = links.with_columns(_known_classes(pl.col("highway")))
+    links, repeated = _without_repeats(links)
     on_earth = pl.all_horizontal(pl.col("from_lat", "to_lat").abs() <= 90, pl.col("from_lon", "to_lon").abs() <= 180)
     usable = links.filter(on_earth).drop_nulls(["from_node", "to_node"])
-    dropped = +Counter({"links: no valid ends": len(links) - len(usable)})
+    dropped = +Counter({"links: no valid ends": len(links) - len(usable), "links: repeated rows": repeated})
     numbers, tags = distinct_tags(usable, WAY_KEYS)
     ways = _shapes(usable)._replace(table=usable.select("way_id", "link_id", "name", "length_m", tags=numbers))
     return RawMap(ways, tags, directed=True, merge=False, dropped=dropped)
 
 
-def _check_ids(link_id: pl.Series) -> None:
-    repeated = link_id.filter(link_id.is_duplicated())
-    if len(repeated):
+def _known_classes(highway: pl.Expr) -> pl.Expr:
+    """Whoever made the table chose its rows as roads, so a class that OSM lacks is a road of unknown class."""
+    kinds = highway.str.to_lowercase().str.strip_chars().str.split(";")
+    return kinds.list.filter(pl.element().is_in(sorted(ROADS | PATHS | NEVER_DRIVEN))).list.join(";")
+
+
+def _without_repeats(links: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """The links, each id once, and how many rows merely repeated another."""
+    is_repeat = pl.col("link_id").is_not_null() & ~pl.col("link_id").is_first_distinct()
+    clashes = links.filter(pl.col("link_id").is_duplicated()).drop_nulls("link_id").unique().filter(is_repeat)
+    if len(clashes):
         raise InputError(
-            f"The links table has link_id {repeated[0]!r} more than once. Give each direction of a road its own id."
+            f"The links table has link_id {clashes['link_id'].min()!r} more than once. "
+            "Give each direction of a road its own id."
         )
+    distinct = links.filter(~is_repeat)
+    return distinct, len(links) - len(distinct)
 
 
 def _shapes(links: pl.DataFrame) -> Lines:

@@ -21,6 +21,8 @@ def rule_for(tags: Tags, vehicle: str) -> str | None:
     modes = MODES[vehicle]
     if set(tags.get("except", "").replace(" ", "").split(";")) & set(modes):
         return None
+    if "hour_on" in tags or "day_on" in tags:
+        return None
     if tags["type"] != "restriction" and tags["type"].removeprefix("restriction:") not in modes:
         return None
     keys = (*(f"restriction:{mode}" for mode in modes), "restriction")

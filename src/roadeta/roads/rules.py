@@ -21,12 +21,13 @@ MODES = {
     "bus": ("bus", "psv", "motor_vehicle", "vehicle"),
 }
 ACCESS_KEYS = frozenset({"access"}.union(*MODES.values()))
+LANE_KEYS = ("lanes", "lanes:forward", "lanes:backward")
 ZONE_KEYS = ("maxspeed:type", "source:maxspeed", "zone:maxspeed", "zone:traffic")
 WAY_KEYS = frozenset(
     {"highway", "route", "area", "junction", "service", "impassable", "foot", "bicycle", "duration", "reversed"}
-    | {"oneway", "maxheight", "maxheight:physical", "maxweight", *ZONE_KEYS}
+    | {"oneway", "maxheight", "maxheight:physical", "maxweight", *ZONE_KEYS, *LANE_KEYS}
     | {f"{key}:{mode}" for key in ("oneway", "maxspeed") for mode in ACCESS_KEYS}
-    | {key + side for key in ("maxspeed", "lanes", *ACCESS_KEYS) for side in ("", ":forward", ":backward")}
+    | {key + side for key in ("maxspeed", *ACCESS_KEYS) for side in ("", ":forward", ":backward")}
 )
 NODE_KEYS = frozenset(
     {"highway", "direction", "traffic_signals:direction", "barrier", "bollard", "locked", *ACCESS_KEYS}
@@ -38,8 +39,9 @@ USUAL_KMH = dict(zip(ROAD_CLASSES, (100, 55, 80, 45, 55, 40, 50, 35, 40, 30, 35,
 PATHS = {"track", "pedestrian", "footway", "path", "cycleway", "bridleway"}
 NEVER_DRIVEN = {
     *("steps", "corridor", "elevator", "escalator", "platform", "bus_stop", "bus_guideway", "via_ferrata", "raceway"),
-    *("construction", "proposed", "planned", "abandoned", "disused", "razed", "no", "escape", "services", "rest_area"),
+    *("construction", "proposed", "planned", "abandoned", "razed", "no"),
 }
+ROADS = {*ROAD_CLASSES, "road", "busway"} - {"ferry", "unknown"}
 PASSABLE_BARRIERS = {
     *("gate", "lift_gate", "swing_gate", "sliding_gate", "bump_gate", "sally_port", "entrance", "arch", "no"),
     *("toll_booth", "border_control", "checkpoint", "cattle_grid", "height_restrictor", "kerb", "spikes"),
@@ -107,8 +109,8 @@ def road_class(tags: Tags) -> str | None:
     """None if this is no road. An edge that osmnx made of several ways is a road only if all are."""
     if tags.get("route") == "ferry":
         return "ferry" if carries_vehicles(tags) else None
-    kinds = set(tags.get("highway", "").split(";"))
-    if tags.get("area") == "yes" or tags.get("impassable") == "yes" or kinds & NEVER_DRIVEN:
+    kinds = set(tags.get("highway", "road").split(";"))
+    if tags.get("area") == "yes" or tags.get("impassable") == "yes" or not kinds <= ROADS | PATHS:
         return None
     if kinds & PATHS:
         return "service" if stated_access(tags, MODES["car"]) in (Access.OPEN, Access.END_ONLY) else None
@@ -124,8 +126,8 @@ def carries_vehicles(tags: Tags) -> bool:
 
 def stated_access(tags: Tags, keys: tuple[str, ...]) -> Access | None:
     """The first of these keys that says something we know. In a list such as `forestry;delivery`, any one suffices."""
-    for key in keys:
-        if known := [ACCESS[value] for value in tags.get(key, "").replace(" ", "").split(";") if value in ACCESS]:
+    for key in filter(tags.__contains__, keys):
+        if known := [ACCESS[value] for value in tags[key].replace(" ", "").split(";") if value in ACCESS]:
             return min(known)
     return None
 
@@ -150,11 +152,11 @@ def is_for_public_transport(tags: Tags) -> bool:
 def is_too_small(tags: Tags, settings: RoadSettings) -> bool:
     """A signed or physical limit is below the vehicle's height or weight."""
     limits = (
-        (quantities.height_m(tags.get("maxheight", "")), settings.height_m),
-        (quantities.height_m(tags.get("maxheight:physical", "")), settings.height_m),
-        (quantities.weight_t(tags.get("maxweight", "")), settings.weight_t),
+        ("maxheight", quantities.height_m, settings.height_m),
+        ("maxheight:physical", quantities.height_m, settings.height_m),
+        ("maxweight", quantities.weight_t, settings.weight_t),
     )
-    return any(limit and size and limit < size for limit, size in limits)
+    return any((read(tags[key]) or size) < size for key, read, size in limits if size and key in tags)
 
 
 def is_roundabout(tags: Tags) -> bool:
@@ -186,8 +188,9 @@ def speed_limit(tags: Tags, direction: Direction, vehicle: str) -> float | None:
 
 def lanes(tags: Tags, direction: Direction, vehicle: str) -> float:
     """`lanes` counts both directions."""
-    shared = (quantities.lane_count(tags.get("lanes", "")) or 0.0) / len(directions(tags, vehicle))
-    return quantities.lane_count(tags.get(f"lanes:{direction}", "")) or shared
+    total, forward, backward = (quantities.lane_count(tags.get(key, "")) or 0.0 for key in LANE_KEYS)
+    own, other = (forward, backward) if direction == "forward" else (backward, forward)
+    return own or (max(total - other, 0.0) if other else total / len(directions(tags, vehicle)))
 
 
 def node_access(tags: Tags, settings: RoadSettings) -> Access:

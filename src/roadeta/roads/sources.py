@@ -93,7 +93,7 @@ def _from_file(path: Path, settings: Settings) -> Network:
         return _cached(
             path, roads, lambda: build_network(read_graph(read_graphml(path, _open(path, compression))), roads)
         )
-    if kind in ("gpkg", "parquet") and not compression and (read := _layers_reader(path, kind, roads)):
+    if kind in ("gpkg", "parquet") and not compression and (read := _saved_network(path, kind, roads)):
         return _cached(path, roads, read)
     return _from_links(path, settings)
 
@@ -119,11 +119,11 @@ def _recognise(path: Path) -> tuple[str | None, str]:
     return kind, compression
 
 
-def _layers_reader(path: Path, kind: str, roads: RoadSettings) -> Callable[[], Network] | None:
-    """How to read a file that we or osmnx wrote. Any other is a links table, whose reader also explains a damaged one."""
+def _saved_network(path: Path, kind: str, roads: RoadSettings) -> Callable[[], Network] | None:
+    """How to read a file that we or osmnx wrote; None for a links table, whose reader also explains a damaged file."""
     if kind == "parquet":
         with suppress(pl.exceptions.PolarsError):
-            if FORMAT_COLUMN in pl.read_parquet_schema(path):
+            if FORMAT_COLUMN in pl.scan_parquet(path, glob=False).collect_schema():
                 import geopandas
 
                 return lambda: read_segments(geopandas.read_parquet(path))
@@ -132,11 +132,10 @@ def _layers_reader(path: Path, kind: str, roads: RoadSettings) -> Callable[[], N
     import pyogrio
 
     with suppress(pyogrio.errors.DataSourceError):
-        layers = {name for name, _ in pyogrio.list_layers(path)}
-        for layer in layers:
-            if FORMAT_COLUMN in pyogrio.read_info(path, layer)["fields"]:
-                return lambda: read_segments(pyogrio.read_dataframe(path, layer))  # noqa: B023
-        if {"nodes", "edges"} <= layers and "u" in pyogrio.read_info(path, "edges")["fields"]:
+        fields = {layer: pyogrio.read_info(path, layer)["fields"] for layer, _ in pyogrio.list_layers(path)}
+        if ours := [layer for layer in fields if FORMAT_COLUMN in fields[layer]]:
+            return lambda: read_segments(pyogrio.read_dataframe(path, ours[0]))
+        if "nodes" in fields and "u" in fields.get("edges", ()):
             frames = (pyogrio.read_dataframe(path, layer) for layer in ("nodes", "edges"))
             return lambda: build_network(read_graph(graph_in_frames(*frames)), roads)
     return None

@@ -1,9 +1,13 @@
 """`roadeta network`: a map in, its segments and turns out."""
 
+from pathlib import Path
+
+from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.roads.export import segment_layer, segment_table, turn_layer
 from roadeta.roads.sources import load_network
+from roadeta.tables.files import is_name
 from roadeta.tables.write import GEO_ENDINGS, atomic_path, check_out, write_geo
 
 GEOPARQUET_ENDINGS = (".parquet", ".geoparquet")
@@ -12,12 +16,14 @@ GEOPARQUET_ENDINGS = (".parquet", ".geoparquet")
 def network(settings: Settings, progress: Progress = silent) -> Outcome:
     """Build the network and return its segments. A GeoPackage also gets a layer of the legal turns."""
     check_out(settings.out, GEO_ENDINGS + GEOPARQUET_ENDINGS)
+    if is_name(settings.map) and settings.out and Path(settings.map).resolve() == Path(settings.out).resolve():
+        raise InputError(f"--out {settings.out} is the map itself. Name another file.")
     progress("Building the network", 0, 0)
     built = load_network(settings)
     notes = [
         f"{built.segment_count:,} segments ({built.length_m.sum() / 1000:,.0f} km) and {built.turn_legal.sum():,} "
         f"legal turns, in the time zone {built.timezone}.",
-        *(f"Left out {count:,} {reason}." for reason, count in built.dropped.items()),
+        *(f"Dropped {count:,} {reason}." for reason, count in built.dropped.items()),
     ]
     if settings.map is None:
         notes.append("osmnx does not download turn restrictions. For those, give an OSM extract as the map.")

@@ -1,0 +1,76 @@
+import os
+from pathlib import Path
+
+import geopandas
+import pytest
+import shapely
+
+from roadeta.core.errors import InputError
+from roadeta.core.settings import Settings, home
+from roadeta.roads.sources import load_network
+from tests.ascii_map import write_osm
+
+
+def cached():
+    return list((home() / "cache" / "networks").iterdir())
+
+
+def test_the_cache_goes_by_content_and_settings(tmp_path):
+    first = write_osm(tmp_path / "first.osm", "A-B", ["AB"])
+    load_network(Settings(map=first))
+    written = cached()[0].stat().st_ino
+    load_network(Settings(map=write_osm(tmp_path / "copy.osm", "A-B", ["AB"])))
+    assert [folder.stat().st_ino for folder in cached()] == [written]
+    load_network(Settings(map=first, roads={"height_m": 3}))
+    assert len(cached()) == 2
+    assert load_network(Settings(map=write_osm(first, "A-B", {"AB": {"oneway": "yes"}}))).segment_count == 1
+
+
+def test_a_damaged_cache_is_rebuilt(tmp_path):
+    settings = Settings(map=write_osm(tmp_path / "map.osm", "A-B", ["AB"]))
+    fingerprint = load_network(settings).fingerprint
+    (cached()[0] / "arrays.npz").write_bytes(b"PK\x03\x04")
+    assert load_network(settings).fingerprint == fingerprint
+
+
+@pytest.mark.parametrize("name", ["links.gpkg", "links.parquet"])
+def test_a_gis_layer_of_links_is_a_map(tmp_path, name):
+    line = shapely.LineString([(13.4, 52.5), (13.401, 52.501), (13.402, 52.5)])
+    layer = geopandas.GeoDataFrame({"link_id": ["a"], "from_node": 1, "to_node": 2}, geometry=[line], crs=4326)
+    layer = layer.to_crs(25833)
+    (layer.to_file if name.endswith("gpkg") else layer.to_parquet)(tmp_path / name)
+    assert load_network(Settings(map=tmp_path / name)).shape_lat == pytest.approx([52.5, 52.501, 52.5])
+
+
+@pytest.mark.parametrize("content", [b"SQLite format 3\0 and no more", b"PAR1 and no more"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_damaged_layer_is_refused(tmp_path, content):
+    path = tmp_path / ("map.parquet" if content.startswith(b"PAR1") else "map.gpkg")
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=path.name):
+        load_network(Settings(map=path))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({}, "exactly one"), ({"map": "a.osm", "place": "Porto"}, "exactly one"), ({"map": "a.osm"}, "No such file")],
+)
+def test_one_map_that_exists_is_required(given, message):
+    with pytest.raises(InputError, match=message):
+        load_network(Settings(**given))
+
+
+@pytest.mark.skipif("ROADETA_DATA" not in os.environ, reason="ROADETA_DATA does not name the real data")
+@pytest.mark.parametrize(
+    ("name", "country"),
+    [
+        ("liechtenstein.osm.pbf", "LI"),
+        ("monaco.osm.gz", "MC"),
+        ("north-bayreuth.osm.gz", "DE"),
+        ("piedmont_ca.graphml", "US"),
+    ],
+)
+def test_real_maps_build(name, country):
+    network = load_network(Settings(map=Path(os.environ["ROADETA_DATA"], "maps", name)))
+    assert network.country == country
+    assert len(set(network.key)) == network.segment_count > 500
