@@ -41,6 +41,6 @@ def turn_features(network: Network) -> Array:
 
 
 def segment_facts(network: Network) -> Array:
-    """float32 [segments, 4]: what the route head adds up. Metres, free-flow seconds, signals, and the segment itself."""
+    """float32 [segments, 4]: what the route head adds up: metres, free-flow seconds, signals and a one."""
     columns = [network.length_m, network.free_flow_s, network.signals, np.ones(network.segment_count)]
     return np.column_stack(columns).astype(np.float32)

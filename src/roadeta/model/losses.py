@@ -25,7 +25,7 @@ def sum_loss(predicted_s: Tensor, duration_s: Tensor) -> Tensor:
 
 
 def quantile_loss(answer: Answer, duration_s: Tensor, typical_s: Tensor) -> Tensor:
-    """Pinball loss over the spread that is usual for a drive of `typical_s`, so that long drives do not drown the rest."""
+    """Pinball loss over the usual spread of a drive of `typical_s`, so that long drives do not drown the rest."""
     levels, weights = _levels_and_weights(duration_s.device)
     miss = duration_s[:, None] - answer.sum_s[:, None] * answer.log_quantiles.exp()
     return (torch.maximum(levels * miss, (levels - 1) * miss) * weights).sum(-1) / (

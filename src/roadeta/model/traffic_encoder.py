@@ -65,7 +65,7 @@ def live_factor(state: Tensor, response: Tensor) -> Tensor:
 
 
 def describe(windows: Tensor) -> Tensor:
-    """Sums [..., WINDOWS, CHANNELS] as features: how much was seen, and means that shrink towards zero when little was."""
+    """Sums [..., WINDOWS, CHANNELS] as features: how much was seen, and means that shrink when little was."""
     weight, *sums = windows.unflatten(-1, (2, 3)).unbind(-1)
     share = 1 / (weight + 0.5)
     return torch.stack([torch.log1p(weight) / 3, 4 * sums[0] * share, 1.5 * sums[1] * share], -1).flatten(-3)

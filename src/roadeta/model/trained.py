@@ -1,15 +1,14 @@
 """A trained model with all that scoring needs, and the folder that stores it: JSON and plain arrays."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
 import torch
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
@@ -43,6 +42,7 @@ class TrainedModel:
     coverage: Array  # float32 [segments]: how often each was driven in training
     seen_since: float
     seen_until: float  # nothing later reached this model or its ancestors
+    baselines: dict[str, Array] = field(default_factory=dict)  # what `evaluate` compares the model with
     version: str = ""
     live_window_s = LIVE_WINDOW_S  # data known longer than this before a question's `as_of` cannot change its answer
 
@@ -94,6 +94,7 @@ class TrainedModel:
             "roads": estimator.roads._asdict(),
             "watch": estimator.watch._asdict(),
             "costs": self.planning.costs._asdict(),
+            "baselines": self.baselines,
             "model": {
                 "typical_s": timetable.typical_s,
                 "spread": estimator.spread,
@@ -102,7 +103,7 @@ class TrainedModel:
             },
         }
         arrays = {f"{group}/{name}": values for group, named in groups.items() for name, values in named.items()}
-        save_file({name: np.ascontiguousarray(values) for name, values in arrays.items()}, folder / "model.safetensors")
+        np.savez(folder / "model.npz", allow_pickle=False, **arrays)
         facts = {
             "format": FORMAT,
             "version": self.version,
@@ -123,13 +124,14 @@ class TrainedModel:
             facts = json.loads((folder / "model.json").read_text())
             if facts["format"] != FORMAT:
                 raise InputError(f"The model in {folder} has format {facts['format']}. Upgrade roadeta to read it.")
-            stored = load_file(folder / "model.safetensors")
+            with np.load(folder / "model.npz", allow_pickle=False) as saved:
+                stored = dict(saved)
             router = Router.load(folder / "network", Network.load(folder / "network"))
-        except (OSError, json.JSONDecodeError, SafetensorError) as error:
+        except (OSError, json.JSONDecodeError, BadZipFile) as error:
             raise InputError(f"{folder} does not hold a whole roadeta model: {error}") from error
 
         def group(prefix: str, convert: Any = np.asarray) -> dict[str, Any]:
-            return {name.split("/")[1]: convert(v) for name, v in stored.items() if name.startswith(f"{prefix}/")}
+            return {name.split("/", 1)[1]: convert(v) for name, v in stored.items() if name.startswith(f"{prefix}/")}
 
         gnn = Gnn(Shape(**facts["shape"])).requires_grad_(False)
         gnn.load_state_dict(group("gnn", torch.from_numpy))
@@ -145,5 +147,6 @@ class TrainedModel:
             own["coverage"],
             facts["seen_since"],
             facts["seen_until"],
+            group("baselines"),
             facts["version"],
         )

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from roadeta.roads.network import Network
 
 KM_PER_DEGREE = 111.2
+MOST_AHEAD = np.iinfo(np.int16).max
 PER_STEP = ("segment", "turn", "fraction", "moment", "ahead")
 
 
@@ -48,12 +49,14 @@ class Drives(NamedTuple):
         """The drives for which `wanted` is true."""
         return self.take(np.flatnonzero(wanted))
 
-    def total(self, per_segment: Array, per_turn: Array) -> Array:
-        """Sum a quantity over the driven part of each drive's segments, and over its turns."""
-        steps = per_segment[self.segment] * self.fraction
-        turning = self.turn >= 0
-        steps[turning] += per_turn[self.turn[turning]]
-        return np.bincount(owners(self.ptr), steps, self.size)
+    def as_of(self, snapshot: Array) -> "Drives":
+        """The same drives, asked about at earlier snapshots."""
+        ahead = self.ahead + (self.snapshot - snapshot)[owners(self.ptr)]
+        return self._replace(snapshot=snapshot, ahead=np.minimum(ahead, MOST_AHEAD).astype(np.int16))
+
+    def total(self, per_segment: Array) -> Array:
+        """Sum a per-segment quantity over the driven part of each drive."""
+        return np.bincount(owners(self.ptr), per_segment[self.segment] * self.fraction, self.size)
 
 
 def join(parts: Sequence[Drives]) -> Drives:
@@ -92,7 +95,7 @@ class Timetable:
             turn=self.network.turns_along(paths),
             fraction=fraction,
             moment=self.calendar.moments(slot),
-            ahead=np.clip(slot - snapshot[owner], 0, np.iinfo(np.int16).max).astype(np.int16),
+            ahead=np.clip(slot - snapshot[owner], 0, MOST_AHEAD).astype(np.int16),
             snapshot=snapshot,
             attributes=attributes,
             ends=to_km(lat, lon, self.centre).reshape(count, 4),

@@ -1,0 +1,61 @@
+"""How large each stage's batches are and how many it takes, from the size of the data. No clock is consulted."""
+
+import numpy as np
+
+from roadeta.core.settings import Settings
+from roadeta.traffic.drives import Drives
+from roadeta.training.job import Stage
+
+# A step's work, counted in steps of drives: a turn in the road encoder, a node in the traffic encoder, and overhead.
+TURN_WORK, NODE_WORK, DRIVE_WORK, STEP_WORK = 3, 12, 10, 30_000
+SEGMENTS_WORK, ROUTES_WORK, TRAFFIC_WORK = 2.4e8, 1.2e8, 2.0e8
+FEWEST_STEPS = 120
+NODES_IN_BATCH = 10_000
+
+
+def segments_stage(spans: Drives, trips: Drives, turns: int, settings: Settings) -> Stage:
+    # The road encoder costs the same for any batch that covers the map, so a larger map takes larger batches.
+    turns = min(turns, 150_000)
+    counts = _batch(spans, 20_000 + turns), _batch(trips, 15_000 + turns // 4)
+    work = STEP_WORK + TURN_WORK * turns + _work(spans, counts[0]) + _work(trips, counts[1])
+    steps = min(SEGMENTS_WORK / work, 25 * spans.size / counts[0])
+    return _stage("segments", ["roads", "clock", "head"], steps, *counts, 0, settings)
+
+
+def routes_stage(trips: Drives, settings: Settings) -> Stage:
+    count = _batch(trips, 25_000)
+    steps = min(ROUTES_WORK / (STEP_WORK + _work(trips, count)), 15 * trips.size / max(count, 1))
+    return _stage("routes", ["head"], steps, 0, count, 0, settings)
+
+
+def traffic_stage(spans: Drives, trips: Drives, nodes: int, slots: int, settings: Settings) -> Stage:
+    snapshots = int(np.clip(NODES_IN_BATCH // nodes, 8, 32))
+    counts = _batch(spans, 30_000), _batch(trips, 30_000)
+    work = STEP_WORK + NODE_WORK * nodes * snapshots + _work(spans, counts[0]) + _work(trips, counts[1])
+    steps = min(TRAFFIC_WORK / work, 6 * slots / snapshots)
+    return _stage("traffic", ["traffic", "live_head"], steps, *counts, snapshots, settings)
+
+
+def _work(drives: Drives, count: int) -> float:
+    return count * (DRIVE_WORK + len(drives.segment) / max(drives.size, 1))
+
+
+def _batch(drives: Drives, work: int) -> int:
+    """As many drives as make that much work, but no more than a fair part of a fold."""
+    return int(min(work / _work(drives, 1), drives.size // 20 + min(drives.size, 8)))
+
+
+def _stage(
+    name: str, trains: list[str], steps: float, spans: int, trips: int, snapshots: int, settings: Settings
+) -> Stage:
+    given = settings.training
+    return Stage(
+        name,
+        trains,
+        max(round(max(steps, FEWEST_STEPS) * given.effort), 1),
+        spans,
+        trips,
+        snapshots,
+        **given.model_dump(include={"learning_rate", "weight_decay", "embedding_dropout", "hidden_roads"}),
+        seed=settings.seed,
+    )

@@ -1,0 +1,33 @@
+"""Makes the ranges honest on days that the model did not learn from."""
+
+import numpy as np
+
+from roadeta.core.arrays import Array
+from roadeta.model.estimator import Estimator, Evidence
+from roadeta.traffic.drives import Drives
+from roadeta.training.batches import draw_horizons
+
+MOST_TRIPS = 30_000
+FEWEST_TRIPS = 30  # a group with few trips leans on all the trips, as if they were this many of its own
+
+
+def calibrate(estimator: Estimator, trips: Drives, evidence: Evidence, rng: np.random.Generator) -> Array:
+    """[planned, live]: the factor on a range's width with which four trips in five end between p10 and p90.
+
+    The median is left alone: a few days' luck in it would be carried into every later day.
+    """
+    spread = np.ones((2, 2))
+    if not trips.size:
+        return spread
+    trips = trips.take(np.sort(rng.permutation(trips.size)[:MOST_TRIPS]))
+    for live, known in enumerate((Evidence(), evidence)):
+        asked = trips.as_of(known.events.newest(trips.snapshot - draw_horizons(trips.size, rng)))
+        times = estimator.drive_times(asked, known)
+        low, median, high = (np.log1p(times.quantile(level)) for level in (0.1, 0.5, 0.9))
+        miss = np.log1p(trips.duration_s) - median
+        needed = np.abs(miss) / (np.where(miss > 0, high - median, median - low) + 1e-6)
+        overall = (trips.size * np.quantile(needed, 0.8) + FEWEST_TRIPS) / (trips.size + FEWEST_TRIPS)
+        for planned in (0, 1):
+            own = np.append(needed[trips.planned == planned], overall)
+            spread[planned, live] = np.average([np.quantile(own, 0.8), overall], weights=[len(own), FEWEST_TRIPS])
+    return spread.clip(0.5, 4)

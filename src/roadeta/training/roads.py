@@ -1,0 +1,72 @@
+"""The road encoder's inputs, for the whole map or for the neighbourhood of some segments."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from roadeta.core.arrays import Array
+from roadeta.model.gnn import Gnn
+from roadeta.model.graph import Graph
+from roadeta.model.road_encoder import RoadInputs, Roads
+from roadeta.traffic.history import History
+from roadeta.training.job import World
+
+SEGMENTS_AT_ONCE = 150_000
+
+
+class RoadSampler:
+    def __init__(self, world: World, history: History, hops: int) -> None:
+        self.world, self.history, self.hops = world, history, hops
+        self.graph = Graph.of(world.turn_from, world.turn_to, len(world.segments), world.landmarks)
+
+    def around(self, seeds: Array) -> tuple[Graph, Array, Array]:
+        """A graph that gives the seeds their true states, and the segments and turns in it."""
+        if len(seeds) > len(self.world.segments) / 2:
+            return self.graph, np.arange(len(self.world.segments)), np.arange(len(self.world.turns))
+        graph, segments, turns = self.graph.around(seeds, self.hops)
+        return graph, segments.numpy(), turns.numpy()
+
+    def inputs(
+        self,
+        graph: Graph,
+        segments: Array,
+        turns: Array,
+        version: int,
+        hidden: Array | None = None,
+        plain: Array | None = None,
+    ) -> RoadInputs:
+        """`hidden` [supersegments] look as if never driven; `plain` [embeddings] lose only their embedding."""
+        world, history = self.world, self.history
+        own, turned = history.segments[version].take(segments, 0), history.turns[version].take(turns, 0)
+        embedding = world.embedding[segments]
+        if hidden is not None and plain is not None:
+            unseen = hidden[world.supersegment[segments]]
+            own[unseen] = 0
+            turned[unseen[graph.source.numpy()] | unseen[graph.target.numpy()]] = 0
+            embedding[unseen | plain[embedding]] = 0
+        arrays = (
+            np.hstack([world.segments.take(segments, 0), 2 * own]),
+            np.hstack([world.turns.take(turns, 0), turned]),
+            np.log(history.segment_prior_s[segments]) + own[:, 0],
+            np.log(history.turn_prior_s[turns]) + turned[:, 0],
+            embedding,
+            world.facts.take(segments, 0),
+        )
+        return RoadInputs(graph, *map(torch.from_numpy, arrays))
+
+    @torch.no_grad()
+    def encode(self, gnn: Gnn, version: int) -> Roads:
+        """Every segment and turn, a part of the map at a time."""
+        world, count = self.world, len(self.world.segments)
+        parts = []
+        for start in range(0, count, SEGMENTS_AT_ONCE):
+            stop = min(start + SEGMENTS_AT_ONCE, count)
+            leaving = slice(*np.searchsorted(world.turn_from, [start, stop]))
+            graph, segments, turns = self.around(np.union1d(np.arange(start, stop), world.turn_to[leaving]))
+            roads = gnn.roads(self.inputs(graph, segments, turns, version))
+            parts.append(roads.take(_between(segments, start, stop), _between(turns, leaving.start, leaving.stop)))
+        return Roads(*(torch.cat(column) for column in zip(*parts, strict=True)))
+
+
+def _between(ascending: Array, start: int, stop: int) -> Tensor:
+    return torch.arange(*np.searchsorted(ascending, [start, stop]).tolist())

@@ -1,0 +1,213 @@
+"""Training, as a list of named stages."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.observations import Day
+from roadeta.core.outcome import Progress, silent
+from roadeta.core.settings import Settings
+from roadeta.model.estimator import Estimator, Evidence
+from roadeta.model.planning import Planning
+from roadeta.model.sightings import live_events
+from roadeta.model.trained import TrainedModel
+from roadeta.roads.network import Network
+from roadeta.roads.routing.router import Router
+from roadeta.traffic.clock import SLOT_S, SLOTS_PER_DAY
+from roadeta.traffic.evidence import join_events
+from roadeta.traffic.history import FOLDS, passes_of
+from roadeta.traffic.watch import build_watch
+from roadeta.training import budget
+from roadeta.training.calibrate import calibrate
+from roadeta.training.course import Course
+from roadeta.training.job import Job, Live, Log, Result, Stage
+from roadeta.training.loop import frozen_gnn, train_loop
+from roadeta.training.roads import RoadSampler
+from roadeta.training.route_choice import learn_costs
+from roadeta.training.split import first_slot
+from roadeta.training.start import can_inherit, first_weights, lay_out, within_reach
+
+RunLoop = Callable[[Job, Log, Progress], Result]
+
+# A warm start, and the refit, take this share of the steps at this share of the learning rate.
+WARM_STEPS, REFIT_STEPS, GENTLE_RATE = 0.3, 0.2, 0.4
+# The traffic stage learns from the latest days, up to so many observations and node-slots.
+MOST_LIVE_ROWS, MOST_NODE_SLOTS = 8_000_000, 15_000_000
+
+
+class Fitted(NamedTuple):
+    model: TrainedModel
+    held_out: TrainedModel  # before the refit: it has not learned from `validation`
+    metrics: dict[str, float]
+    validation: list[Day]
+    dropped: dict[str, int]
+
+
+def no_log(metrics: Mapping[str, float], step: int) -> None:
+    """A `Log` that keeps nothing."""
+
+
+def fit_model(
+    days: Sequence[Day],
+    network: Network,
+    router: Router,
+    settings: Settings,
+    *,
+    warm_start: TrainedModel | None = None,
+    run_loop: RunLoop = train_loop,
+    log: Log = no_log,
+    progress: Progress = silent,
+) -> Fitted:
+    """Train on these days. A `warm_start` lends its weights and supersegments, if its settings allow."""
+    parent = warm_start if warm_start and can_inherit(warm_start, settings) else None
+    progress("examples and history", 0, 0)
+    training = Training(sorted(days, key=lambda day: day.date), router, settings, parent, run_loop, log, progress)
+    training.fit_segments()
+    training.freeze_planner()
+    training.fit_routes()
+    training.fit_traffic()
+    training.calibrate()
+    model = training.model()
+    held_out = replace(model, seen_until=training.course.split.validation_from * SLOT_S - 1e-3)
+    validation = training.validation_days()
+    if settings.training.refit:
+        training.refit()
+        model = training.model()
+    dropped = {"trips: an implausible duration for the route": training.course.implausible}
+    return Fitted(model, held_out, training.metrics, validation, {reason: n for reason, n in dropped.items() if n})
+
+
+@dataclass
+class Training:
+    """The state that the stages hand on."""
+
+    days: Sequence[Day]
+    router: Router
+    settings: Settings
+    parent: TrainedModel | None
+    run_loop: RunLoop
+    log: Log
+    progress: Progress
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.network, self.rng = self.router.network, np.random.default_rng(self.settings.seed)
+        self.course = Course.of(self.days, self.network, self.settings, self.parent, self.rng)
+        if self.parent and self.parent.network.fingerprint == self.network.fingerprint:
+            self.course = self.course.replanned(self.parent.planning)
+        self.world, self.shape = lay_out(self.course, self.settings.gnn, self.parent)
+        self.weights = first_weights(self.shape, self.world, self.course, self.settings.seed, self.parent)
+        self.count_history()
+        seen_s = self.coverage * self.history.segment_prior_s
+        nodes = self.settings.gnn.traffic_nodes
+        self.watch = build_watch(
+            self.network, self.world.supersegment, seen_s, self.course.fed, self.turn_counts, nodes
+        )
+        self.live: Live | None = None
+        self.spread = np.ones((2, 2))
+        self.finished: dict[str, Stage] = {}  # each with the number of steps that was best
+
+    def count_history(self) -> None:
+        sums = self.course.learned(self.course.sums())
+        self.coverage, self.turn_counts = passes_of(sums, self.network.segment_count, self.network.turn_count)
+        self.history = self.course.history(self.world.supersegment)
+
+    def fit_segments(self) -> None:
+        """Road encoder and clock, on the sums over spans. The route head joins in, on the trips as they stand."""
+        self.run(budget.segments_stage(self.course.sums(), self.course.trips(), self.network.turn_count, self.settings))
+
+    def freeze_planner(self) -> None:
+        """Fix the costs that will serve, and plan every trip with them."""
+        self.progress("planner", 0, 0)
+        course = self.course
+        costs = learn_costs(self.estimator(), self.router, course.attributes.default_codes, course.driven, self.rng)
+        self.planning = Planning(self.router, costs, course.timetable.calendar)
+        self.course = course.replanned(self.planning)
+        if self.course.leans_on_plans:
+            self.count_history()
+            self.fit_segments()
+
+    def fit_routes(self) -> None:
+        self.shape = within_reach(self.shape, self.course.learned(self.course.trips()), self.network)
+        self.run(budget.routes_stage(self.course.trips(), self.settings))
+
+    def fit_traffic(self) -> None:
+        """The live parts alone, so that answers without live data stay as they are."""
+        self.progress("live features", 0, 0)
+        estimator, zone = cache(self.estimator), self.course.timetable.calendar.zone
+        events, rows, nodes = [], 0, len(self.watch.segment)
+        last = first_slot(self.days[-1], zone) + SLOTS_PER_DAY + 24
+        for day in reversed(self.days):
+            first = first_slot(day, zone)
+            seen = day.live().collect()
+            seen = day.trips().filter(source="trips").collect() if seen.is_empty() else seen
+            version = int(self.course.versions(np.array([first]))[0])
+            events.append(live_events(seen, estimator(version), self.course.attributes))
+            rows += len(seen)
+            enough = rows > MOST_LIVE_ROWS or (last - first) * nodes > MOST_NODE_SLOTS
+            if enough and len(events) > 2 * len(self.validation_days()):
+                break
+        moments = self.course.timetable.calendar.moments(np.arange(first, last))
+        self.live = Live(self.watch, join_events(events), np.array(first), moments)
+        slots = len(events) * SLOTS_PER_DAY
+        self.run(budget.traffic_stage(self.course.sums(), self.course.trips(), nodes, slots, self.settings))
+
+    def calibrate(self) -> None:
+        self.progress("calibration", 0, 0)
+        trips = self.course.trips()
+        wanted = self.course.split.validates(trips.snapshot) & self.course.attributes.typical(trips.attributes)
+        evidence = Evidence(self.live.events) if self.live else Evidence()
+        self.spread = calibrate(self.estimator(), trips.where(wanted), evidence, self.rng)
+        self.metrics["calibration/spread"] = float(self.spread.mean())
+
+    def refit(self) -> None:
+        """Count the validation days into the history, and briefly go through the stages again with them."""
+        self.progress("refit", 0, 0)
+        self.course = replace(self.course, refitting=True)
+        self.count_history()
+        for stage in list(self.finished.values()):
+            steps, rate = round(stage.steps * REFIT_STEPS), self.settings.training.learning_rate * GENTLE_RATE
+            self.run(replace(stage, name=f"{stage.name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1))
+
+    def run(self, stage: Stage) -> None:
+        if self.parent and not self.course.refitting:
+            steps = max(round(stage.steps * WARM_STEPS), 1)
+            stage = replace(stage, steps=steps, learning_rate=stage.learning_rate * GENTLE_RATE)
+        if not stage.steps or not stage.spans + stage.trips:
+            return
+        sums, trips = self.course.sums(), self.course.trips()
+        lessons = [self.course.lessons(drives) for drives in (sums if stage.spans else sums.take(np.arange(0)), trips)]
+        live = self.live if stage.snapshots else None
+        job = Job(stage, self.shape, self.weights, self.world, self.history, lessons[0], lessons[1], live)
+        self.weights, best = self.run_loop(job, self.log, self.progress)
+        if not self.course.refitting:
+            self.finished[stage.name] = replace(stage, steps=best)
+            self.metrics[f"{stage.name}/best_step"] = best
+
+    def validation_days(self) -> list[Day]:
+        zone, start = self.course.timetable.calendar.zone, self.course.split.validation_from
+        earlier = sum(first_slot(day, zone) <= start for day in self.days)
+        return list(self.days[max(earlier - 1, 0) :])
+
+    def estimator(self, version: int = FOLDS) -> Estimator:
+        gnn = frozen_gnn(self.shape, self.weights)
+        roads = RoadSampler(self.world, self.history, self.shape.blocks).encode(gnn, version)
+        return Estimator(gnn, roads, self.course.timetable, self.watch, self.spread)
+
+    def model(self) -> TrainedModel:
+        since, until = _period(self.days)
+        if self.parent:
+            since, until = min(since, self.parent.seen_since), max(until, self.parent.seen_until)
+        parts = self.estimator(), self.planning, self.course.attributes, self.settings, self.world.supersegment
+        return TrainedModel(*parts, self.coverage.astype(np.float32), since, until)
+
+
+def _period(days: Sequence[Day]) -> tuple[float, float]:
+    """From the start of the first observation to the end of the last."""
+    tables = [table.select("start_at", "duration_s", "source") for day in days for table in (day.labels(), day.trips())]
+    end_at = pl.col("start_at") + pl.when(pl.col("source") == "feed").then(0).otherwise("duration_s")
+    return pl.concat(tables).select(pl.col("start_at").min(), end_at=end_at.max()).collect().row(0)

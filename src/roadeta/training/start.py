@@ -1,0 +1,107 @@
+"""What a training starts from: the map as arrays, and fresh weights or a parent model's."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from roadeta.core.arrays import Array
+from roadeta.core.settings import Settings
+from roadeta.core.settings.learning import GnnSettings
+from roadeta.model.features import segment_facts, segment_features, turn_features
+from roadeta.model.gnn import Gnn
+from roadeta.model.shape import Shape
+from roadeta.model.sightings import Attributes
+from roadeta.model.trained import TrainedModel
+from roadeta.roads.network import Network
+from roadeta.traffic.drives import Drives
+from roadeta.traffic.history import SEGMENT_FEATURES, TURN_FEATURES, passes_of
+from roadeta.traffic.supersegments import build_supersegments
+from roadeta.training.course import Course
+from roadeta.training.job import Weights, World
+from roadeta.training.loop import weights_of
+
+LANDMARKS = 64
+# Only roads with data have an embedding, so its cost follows the data and not the map.
+FEWEST_PASSES, MOST_EMBEDDED = 10, 200_000
+
+
+def can_inherit(parent: TrainedModel, settings: Settings) -> bool:
+    """Whether the parent's weights fit a model with these settings."""
+    return parent.settings.gnn == settings.gnn and list(parent.attributes) == settings.attribute
+
+
+def lay_out(course: Course, settings: GnnSettings, parent: TrainedModel | None) -> tuple[World, Shape]:
+    network, centre = course.timetable.network, course.timetable.centre
+    sums = course.learned(course.sums())
+    passes, turn_counts = passes_of(sums, network.segment_count, network.turn_count)
+    busiest = np.argsort(-passes, kind="stable")
+    embedded = np.sort(busiest[: min((passes >= FEWEST_PASSES).sum(), MOST_EMBEDDED)])
+    embedding = np.zeros(network.segment_count, np.int64)
+    embedding[embedded] = 1 + np.arange(len(embedded))
+    offsets = sums.ends[:, :2] - np.median(sums.ends[:, :2], axis=0)
+    spread_km = parent.estimator.gnn.shape.spread_km if parent else max(float(np.median(np.hypot(*offsets.T))), 0.2)
+    kept = _inherited(parent.supersegment, parent.network, network, -1) if parent else None
+    world = World(
+        segment_features(network, centre, spread_km),
+        turn_features(network),
+        segment_facts(network),
+        network.turn_from,
+        network.turn_to,
+        build_supersegments(network, turn_counts, settings, kept),
+        embedding,
+        np.sort(busiest[:LANDMARKS]),
+    )
+    shape = Shape(
+        **settings.model_dump(include={"layer", "aggregate", "blocks", "hidden", "head_hidden"}),
+        segment_features=world.segments.shape[1] + SEGMENT_FEATURES,
+        turn_features=world.turns.shape[1] + TURN_FEATURES,
+        embedded=len(embedded),
+        attribute_values=[len(values) for values in course.attributes.values.values()],
+        spread_km=spread_km,
+        length_m=[0, 1e6],
+        planned=[0, 1],
+    )
+    return world, shape
+
+
+def within_reach(shape: Shape, trips: Drives, network: Network) -> Shape:
+    """Keep the route head to the lengths and kinds of these trips."""
+    if not trips.size:
+        return shape
+    length_m = np.quantile(trips.total(network.length_m), [0.001, 0.999]).tolist()
+    return replace(shape, length_m=length_m, planned=[float(trips.planned.min()), float(trips.planned.max())])
+
+
+def first_weights(shape: Shape, world: World, course: Course, seed: int, parent: TrainedModel | None) -> Weights:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        weights = weights_of(Gnn(shape))
+    if parent is None:
+        return weights
+    inherited = weights_of(parent.estimator.gnn)
+    old_row = np.zeros(1 + shape.embedded, np.int64)
+    old_row[world.embedding] = _inherited(
+        parent.estimator.roads.embedding.numpy(), parent.network, course.timetable.network, 0
+    )
+    old_row[0] = 0
+    rows = {name: old_row for name in inherited if "embedding" in name} | _attribute_rows(
+        parent.codes, course.attributes
+    )
+    return {name: values[rows[name]] if name in rows else values for name, values in inherited.items()}
+
+
+def _attribute_rows(old: Attributes, new: Attributes) -> dict[str, Array]:
+    """The old code of each new one. A new value starts from the pooled estimate."""
+    rows = {}
+    for index, (name, values) in enumerate(new.values.items()):
+        codes = {value: code for code, value in enumerate(old.values[name], 1)}
+        rows[f"clock.attributes.{index}.weight"] = np.array([0, *(codes.get(value, 0) for value in values)])
+    return rows
+
+
+def _inherited(values: Array, old: Network, new: Network, missing: int) -> Array:
+    """Per-segment values of an old map, for the segments of a new one."""
+    order = np.argsort(old.key)
+    match = order[np.searchsorted(old.key, new.key, sorter=order).clip(max=len(order) - 1)]
+    return np.where(old.key[match] == new.key, values[match], missing)

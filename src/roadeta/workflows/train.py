@@ -1,0 +1,71 @@
+"""`roadeta train`: a map and logs in, a registered model out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from roadeta.core.observations import Day
+from roadeta.core.outcome import Outcome, Progress, silent
+from roadeta.core.settings import Settings
+from roadeta.evaluation.assess import assess
+from roadeta.evaluation.baselines import fit_baselines
+from roadeta.evaluation.report import write_report
+from roadeta.registry.tracking import training_run
+from roadeta.registry.versions import Version
+from roadeta.roads.routing.router import Router
+from roadeta.roads.sources import load_network
+from roadeta.tables.write import check_out
+from roadeta.training.loop import train_loop
+from roadeta.training.stages import RunLoop, fit_model
+from roadeta.workflows.check import inspect
+from roadeta.workflows.observe import observe_days
+
+
+def train(settings: Settings, progress: Progress = silent) -> Outcome:
+    if settings.report:
+        check_out(settings.report, None)
+    progress("Reading the map", 0, 0)
+    network = load_network(settings)
+    warnings = inspect(settings, network)
+    router = Router.build(network, settings.routing)
+    days, dropped = observe_days(settings, network, router, progress)
+    outcome = train_on(days, dropped, router, settings, progress)
+    return replace(outcome, notes=[*warnings, *outcome.notes])
+
+
+def train_on(
+    days: Sequence[Day],
+    dropped: Counter[str],
+    router: Router,
+    settings: Settings,
+    progress: Progress,
+    run_loop: RunLoop = train_loop,
+) -> Outcome:
+    """Fit a model to observed days, judge it beside the baselines on the validation days, and register it."""
+    with training_run(settings) as run, TemporaryDirectory(prefix="roadeta-") as scratch:
+        fitted = fit_model(days, router.network, router, settings, run_loop=run_loop, log=run.log, progress=progress)
+        model, dropped = fitted.model, dropped + Counter(fitted.dropped)
+        run.log_data(days, dropped)
+        earlier = days[: len(days) - len(fitted.validation)] or days
+        assessment = assess(fitted.held_out, fitted.validation, earlier, progress=progress)
+        progress("Registering", 0, 0)
+        model.baselines = fit_baselines(model, days).to_arrays()
+        write_report(report := Path(scratch, "report.html"), assessment, model, dropped)
+        run.log_file(report)
+        version = run.register(model, days, fitted.metrics | assessment.metrics)
+    notes = [*(f"Dropped {count:,} {reason}." for reason, count in dropped.most_common()), *assessment.notes]
+    if settings.report:
+        write_report(settings.report, assessment, model, dropped)
+        notes.append(f"Report: {settings.report}")
+    return Outcome(assessment.summary, [*notes, _registered(settings.name, version)], show_frame=True)
+
+
+def _registered(name: str, version: Version) -> str:
+    if version.is_champion:
+        return f"Registered {name} version {version.number} as the champion."
+    return (
+        f"Registered {name} version {version.number} as the challenger. "
+        f"To promote it: roadeta models promote {name} {version.number}"
+    )

@@ -1,0 +1,3 @@
+"""Settings with which a training takes seconds."""
+
+QUICK = {"training": {"effort": 0.15}}
