@@ -1,5 +1,6 @@
 """What a sample of an input says about it, and whether it fits the map."""
 
+import difflib
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -14,6 +15,7 @@ from roadeta.core.settings import Settings
 from roadeta.roads.index import nearby
 from roadeta.roads.network import Network
 from roadeta.tables.header import plain
+from roadeta.tables.kinds import KINDS
 from roadeta.tables.sample import Sample
 from roadeta.tables.times import local
 
@@ -54,6 +56,15 @@ def about_table(sample: Sample, network: Network, settings: Settings, zone: str)
         yield from _about_durations(sample, network, settings)
     yield from _about_place(sample, network, settings)
     yield from _about_clock(sample, network, zone)
+
+
+def about_renames(settings: Settings) -> Iterator[Finding]:
+    """A misspelt name in the `columns` setting would otherwise do nothing, silently."""
+    known = sorted({name for kind in KINDS.values() for name in kind.columns} | set(settings.attribute))
+    for pair in settings.columns.items() if isinstance(settings.columns, dict) else ():
+        if set(pair).isdisjoint(known):
+            nearest = difflib.get_close_matches(pair[0], known, n=1, cutoff=0)[0]
+            yield Finding("columns", "warning", f"{pair[0]!r} is no column of ours. Did you mean {nearest!r}?")
 
 
 def about_attributes(samples: Sequence[Sample], names: Sequence[str]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Reads numbers, ids, lists and attributes however they are stored. A cell that cannot be read becomes null."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Literal
 
@@ -14,6 +15,11 @@ DecimalMark = Literal["point", "comma"]
 # What exports write in place of nothing.
 BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
 _TRUE, _FALSE = ["1", "on", "yes", "y", "t"], ["0", "off", "no", "n", "f"]
+_ATTRIBUTE_WORDS = {
+    **dict.fromkeys(["true", "True", "TRUE"], "1"),
+    **dict.fromkeys(["false", "False", "FALSE"], "0"),
+    **dict.fromkeys(["nan", "NaN", "null", "NULL", "#N/A", "\\N"]),
+}
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
 _PROOF: dict[DecimalMark, str] = {
     "point": r"^[-+]?(\d*|\d{1,3}(,\d{3})+)\.\d+$|^[-+]?\d{1,3}(,\d{3}){2,}$",
@@ -27,7 +33,7 @@ def text(cells: pl.Series) -> pl.Series:
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if cells.dtype.is_integer():
         return cells.cast(pl.String)
-    if cells.dtype.is_nested():  # osmnx keeps a list where merged ways disagree
+    if cells.dtype == pl.List:  # osmnx keeps a list where merged ways disagree
         return cells.cast(pl.List(pl.String)).list.join(";")
     return cells.cast(pl.String).str.strip_chars(" \t\r\n\xa0\0").replace("", None)
 
@@ -44,7 +50,7 @@ def attribute(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_numeric():
         return text(cells)
     spelled = _without_zero_decimals(text(cells).str.normalize("NFC"))
-    return spelled.replace(["true", "True", "TRUE", "false", "False", "FALSE"], ["1"] * 3 + ["0"] * 3)
+    return spelled.replace(_ATTRIBUTE_WORDS)
 
 
 def attribute_value(value: object) -> str | None:
@@ -75,10 +81,8 @@ def number(cells: pl.Series, mark_for: Callable[[str], DecimalMark]) -> pl.Serie
     cells = _tidy(cells)
     doubtful = cells.str.contains(_EITHER_MARK)
     has_comma = cells.str.contains(_PROOF["comma"]) & ~doubtful
-    if doubtful.any():
-        examples = cells.filter(doubtful)
-        if mark_for(examples[examples.str.contains(",").arg_max() or 0]) == "comma":
-            has_comma |= doubtful
+    if doubtful.any() and mark_for(cells.filter(doubtful)[0]) == "comma":
+        has_comma |= doubtful
     cell = pl.lit(cells)
     digits = (
         pl.when(has_comma)
@@ -112,12 +116,18 @@ def seconds(cells: pl.Series, mark_for: Callable[[str], DecimalMark]) -> pl.Seri
 
 
 def node(cells: pl.Series) -> pl.Series:
-    """Node ids, which some tools print as floats."""
-    ids = cells.cast(pl.Int64, strict=False) if cells.dtype.is_integer() else key(cells).cast(pl.Int64, strict=False)
+    """Node ids as whole numbers. Some tools print them as floats, and a table of links may use names."""
+    if cells.dtype.is_integer():
+        return cells.cast(pl.Int64, strict=False)
+    cells = key(cells)
+    ids = cells.cast(pl.Int64, strict=False)
     if ids.null_count() == cells.null_count():
         return ids
-    floats = text(cells).cast(pl.Float64, strict=False)
-    return ids.fill_null(floats.set((floats != floats.round()).fill_null(False), None).cast(pl.Int64, strict=False))
+    floats = cells.cast(pl.Float64, strict=False)
+    ids = ids.fill_null(floats.set((floats != floats.round()).fill_null(False), None).cast(pl.Int64, strict=False))
+    names = cells.filter(floats.is_null() & cells.str.contains(r"\pL") & ~cells.str.to_lowercase().is_in(BLANKS))
+    numbers = {name: int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1 for name in names.unique()}
+    return ids.fill_null(cells.replace_strict(numbers, default=None, return_dtype=pl.Int64)) if numbers else ids
 
 
 def nodes(cells: pl.Series) -> pl.Series:
@@ -175,4 +185,4 @@ def _tidy(cells: pl.Series) -> pl.Series:
 
 
 def _without_zero_decimals(cells: pl.Series) -> pl.Series:
-    return cells.str.replace(r"^(-?\d+)[.,]0$", "$1")
+    return cells.str.replace(r"^(-?\d+)[.,]00?$", "$1")

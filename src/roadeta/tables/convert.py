@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
 from roadeta.tables import cells as read
 from roadeta.tables.header import Wanted, plain
@@ -22,8 +23,7 @@ _READERS = {
     "attribute": read.attribute,
     "line": line,
 }
-_KEPT_AS_TEXT = ("as_given", "text", "key", "keys", "attribute")
-# Numbers that would be 1970 as Unix time, and are a date in another notation.
+_FLOAT32_SECONDS = 2**24  # the last whole number before float32 skips some
 _NOT_UNIX = {"a spreadsheet's day numbers": (30_000, 60_000), "dates without separators": (19_700_101, 21_000_101)}
 
 
@@ -34,8 +34,10 @@ def typed_columns(batch: pl.DataFrame, wanted: Wanted, name: str) -> dict[str, t
         ours: (known[ours].type if ours in known else "attribute", batch.get_column(theirs))
         for ours, theirs in wanted.require(batch.columns, name).items()
     }
-    if "lat" in columns and "lon" in columns:
-        columns.pop("geometry", None)
+    if "lat" in columns and "lon" in columns and "geometry" in columns:
+        # Beside a geometry, `x` and `y` are likely to be in its own projection.
+        for unused in ("lat", "lon") if plain(columns["lat"][1].name) == "y" else ("geometry",):
+            del columns[unused]
     if "date" in columns:
         _, dates = columns.pop("date")
         if "timestamp" in known:
@@ -51,6 +53,19 @@ def _on_dates(times: pl.Series, dates: pl.Series) -> pl.Series:
     clocks = read.text(times).str.strip_prefix("1899-12-31 ")
     days = read.text(dates).str.replace(r"[ T]00:00:00(\.0+)?$", "")
     return (days + " " + clocks).zip_with(clocks.str.contains(r"^\d\d?:\d\d"), clocks).alias(times.name)
+
+
+def _refuse_false_unix_times(cells: pl.Series, seconds: Array) -> None:
+    """Some numbers can be read as Unix time, and would be the wrong time."""
+    latest = np.fmax.reduce(seconds, initial=0)
+    if cells.dtype == pl.Float32 and latest > _FLOAT32_SECONDS:
+        raise InputError("32-bit floats round these times to minutes. Export them again as 64-bit numbers")
+    for notation, (low, high) in _NOT_UNIX.items():
+        if low <= latest <= high and np.nanmin(seconds) >= low:
+            raise InputError(
+                f"numbers such as {latest:.10g} look like {notation}, but numbers are read as Unix time. "
+                "Save the column as dates and times"
+            )
 
 
 class Converter:
@@ -91,8 +106,6 @@ class Converter:
         return pl.DataFrame([*converted, pl.Series("bad_time", bad_time)]), self._notes
 
     def _read(self, type_: Type, cells: pl.Series) -> pl.Series:
-        if type_ in _KEPT_AS_TEXT and cells.dtype == pl.String and cells.str.contains("\ufffd", literal=True).any():
-            raise InputError("its text is in another encoding. Save it as UTF-8, or use such as --set encoding=cp1252")
         match type_:
             case "as_given":
                 return cells
@@ -114,14 +127,8 @@ class Converter:
                 f"{self._name}, column {cells.name!r}: a clock change in {zone} skips or repeats some local times, "
                 "so their rows cannot be used. Times with an offset avoid this.",
             )
-        if not self._rows_before and np.fmax.reduce(seconds, initial=0) < _NOT_UNIX["dates without separators"][1]:
-            known = seconds[np.isfinite(seconds)]
-            for notation, (low, high) in _NOT_UNIX.items():
-                if len(known) and low <= known.min() and known.max() <= high:
-                    raise InputError(
-                        f"numbers such as {known[0]:.10g} look like {notation}, but numbers are read as Unix time. "
-                        "Save the column as dates and times"
-                    )
+        if not self._rows_before:
+            _refuse_false_unix_times(cells, seconds)
         return pl.Series(seconds, nan_to_null=True)
 
     def _unreadable(self, cells: pl.Series, values: pl.Series) -> pl.Series:

@@ -18,26 +18,26 @@ from roadeta.tables.limits import MAX_TITLE_ROWS, MAX_WORKBOOK_BYTES
 
 FRAME = "The frame"  # what messages call a table that has no file
 
+# Each library has its own errors for a file that is cut short, or is not what its ending says.
+_DAMAGE = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError)
+
 
 def batches(part: Any, wanted: Wanted, settings: Settings, rows: int) -> Iterator[pl.DataFrame]:
     """A file or frame in order, at most `rows` at a time. An empty table gives one empty frame."""
-    empty = None
+    has_rows = False
     for frame in _read_file(part, wanted, settings, rows) if isinstance(part, str) else [_from_frame(part, wanted)]:
         if frame.height:
+            has_rows = True
             yield from frame.iter_slices(rows) if frame.height > rows else [frame]
-            empty = False
-        elif empty is None:
-            empty = frame
-    if isinstance(empty, pl.DataFrame):
-        yield empty
+    if not has_rows:
+        yield frame
 
 
 def header_of(part: Any, wanted: Wanted, settings: Settings) -> list[str]:
     """The names of a table's columns, whether or not they are the wanted ones."""
     if not isinstance(part, str):
         return _frame_header(part)
-    path = files.fetch(part)
-    with _reading(part):
+    with _reading(part) as path:
         match _format(path, settings):
             case "parquet":
                 return list(pl.scan_parquet(path, glob=False).collect_schema())
@@ -69,15 +69,17 @@ def _format(path: Path, settings: Settings) -> str:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
-    """Each library has its own errors for a file that is cut short, or is not what its ending says."""
+def _reading(name: str) -> Iterator[Path]:
+    path = files.fetch(name)
+    if not path.is_file():
+        raise InputError(f"{name} is not an ordinary file. Save what it holds to one first.")
+    if not path.stat().st_size:
+        raise InputError(f"{name} is empty.")
     try:
-        yield
+        yield path
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise _unreadable(name, error) from error
-    except pl.exceptions.PolarsError as error:
+    except _DAMAGE as error:
         raise _unreadable(name, error) from error
 
 
@@ -87,12 +89,7 @@ def _unreadable(name: str | Path, error: Exception) -> InputError:
 
 
 def _read_file(name: str, wanted: Wanted, settings: Settings, rows: int) -> Iterator[pl.DataFrame]:
-    path = files.fetch(name)
-    with _reading(name):
-        if not path.is_file():
-            raise InputError(f"{name} is not an ordinary file. Save what it holds to one first.")
-        if not path.stat().st_size:
-            raise InputError(f"{name} is empty.")
+    with _reading(name) as path:
         match _format(path, settings):
             case "parquet":
                 yield from _read_parquet(path, wanted, rows)
@@ -149,10 +146,8 @@ def _read_excel(path: Path, wanted: Wanted, settings: Settings) -> pl.DataFrame:
     if cells.is_empty():
         raise InputError(f"{path} is empty.")
     names = dict.fromkeys(wanted.require(header.names, str(path)).values())
-    return (
-        cells.slice(header.data_row)
-        .filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
-        .select(pl.nth(header.names.index(name)).str.strip_chars().replace("", None).alias(name) for name in names)
+    return text.without_empty_rows(cells.slice(header.data_row)).select(
+        pl.nth(header.names.index(name)).str.strip_chars().replace("", None).alias(name) for name in names
     )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from roadeta.core.errors import InputError
 from roadeta.core.observations import attribute_column
@@ -57,6 +57,8 @@ class Wanted:
             for first, *others in wants
         )
         present = ", ".join(repr(column[:40]) for column in header[:30] if column) or "none"
+        if self.positions and tuple(header) != self.positions:
+            present += f". The {len(self.positions)} names in the `columns` setting do not fit it"
         return (
             f"{name} lacks the column {missing}, which a {self.kind.name} table needs. Its columns are: {present}. "
             f"Name yours with --set columns.{wants[0][0][0]}=YOUR_COLUMN or, if it has no header, "
@@ -64,6 +66,7 @@ class Wanted:
         )
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A name without case, spaces or punctuation: `Speed (km/h)` and `speed_kmh` agree."""
     return re.sub(r"[\W_]+", "", name.casefold())
@@ -71,8 +74,11 @@ def plain(name: str) -> str:
 
 @lru_cache(maxsize=256)
 def _find(wanted: Wanted, header: tuple[str, ...]) -> dict[str, str]:
+    """The `columns` setting comes first, then our own names, then synonyms that nothing else has taken."""
     theirs = {plain(name): name for name in reversed(header) if name}
-    names = {name: name for name in wanted.kind.columns} | {name: attribute_column(name) for name in wanted.attributes}
+    known = {name: name for name in wanted.kind.columns}
+    attributes = {name: attribute_column(name) for name in wanted.attributes}
+    names = known | attributes
 
     def look_up(name: str) -> str | None:
         return name if name in header else theirs.get(plain(name))
@@ -80,20 +86,29 @@ def _find(wanted: Wanted, header: tuple[str, ...]) -> dict[str, str]:
     # People write the mapping in either direction, and one mapping serves tables of several kinds.
     found: dict[str, str] = {}
     for key, value in wanted.renames:
-        for ours, other in ((key, value), (value, key)):
-            if ours in names and (column := look_up(other)):
-                found[names[ours]] = column
-                break
+        if column := look_up(value):
+            found |= {names[key]: column} if key in names else {}
+        elif value in names and (column := look_up(key)):
+            found[names[value]] = column
     renamed = set(found.values())
-    for name in (*wanted.kind.columns, *wanted.attributes):
-        ours = name if name in wanted.kind.columns and name not in found else names[name]
+    for name, ours in (*known.items(), *attributes.items()):
         if (column := look_up(name)) and column not in renamed:
             found.setdefault(ours, column)
-    for name, spec in wanted.kind.columns.items():
-        synonyms = spec.synonyms.split()
-        if spec.type == "time":
-            synonyms += [f"{synonym}_{unit}" for synonym in (name, *synonyms) for unit in ("utc", "local", "s", "ms")]
-        columns = (theirs.get(plain(synonym)) for synonym in synonyms if name not in found)
-        if column := next((column for column in columns if column and column not in found.values()), None):
-            found[name] = column
+    synonyms = _synonyms(wanted.kind)
+    for synonym in sorted(theirs.keys() & synonyms.keys(), key=synonyms.__getitem__):
+        if theirs[synonym] not in found.values():
+            found.setdefault(synonyms[synonym][1], theirs[synonym])
     return found
+
+
+@cache
+def _synonyms(kind: Kind) -> dict[str, tuple[int, str]]:
+    """The rank of each synonym, and our name for it."""
+    ranked: dict[str, tuple[int, str]] = {}
+    for name, column in kind.columns.items():
+        words = column.synonyms.split()
+        if column.type == "time":
+            words += [f"{word}_{unit}" for unit in ("utc", "local", "s", "ms") for word in (name, *words)]
+        for word in words:
+            ranked.setdefault(plain(word), (len(ranked), name))
+    return ranked

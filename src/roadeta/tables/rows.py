@@ -18,10 +18,10 @@ def complete(frame: pl.DataFrame, kind: Kind, name: str, vehicle: str, interval_
         frame = _fill(frame, ours, pl.col(given) * factor).drop(given)
     if kind.name in ("points", "places", "route_stops"):
         frame = _positions(frame, kind, name, interval_s)
-    if kind.name == "points":
-        frame = _fill(
-            frame, "vehicle_id", pl.col("trip_id") if "trip_id" in frame else pl.lit(vehicle), only_absent=True
-        )
+    if kind.name == "points" and "trip_id" in frame:
+        frame = _fill(frame, "vehicle_id", pl.col("trip_id"))
+    elif kind.name == "points" and "vehicle_id" not in frame:
+        frame = frame.with_columns(vehicle_id=pl.lit(vehicle))
     elif kind.name == "trips":
         frame = _durations(frame, name, interval_s)
     elif kind.name == "links" and "geometry" in frame:
@@ -61,7 +61,7 @@ def _rules(frame: pl.DataFrame, kind: str) -> dict[str, pl.Expr]:
             return {
                 "no valid time": timed("timestamp"),
                 "no valid coordinates": on_earth(""),
-                "no vehicle": has("vehicle_id") | has("trip_id"),
+                "no vehicle": has("vehicle_id"),
             }
         case "trips":
             routed = pl.any_horizontal(has(*ENDS) & on_earth("origin_", "dest_"), *map(has, _ROUTE_FORMS))
@@ -82,21 +82,19 @@ def _rules(frame: pl.DataFrame, kind: str) -> dict[str, pl.Expr]:
         case _:
             return {
                 "no id": has("link_id"),
-                "no whole-number node ids": has("from_node", "to_node"),
+                "no nodes": has("from_node", "to_node"),
                 "no valid coordinates": on_earth("from_", "to_"),
             }
 
 
-def _fill(frame: pl.DataFrame, name: str, value: pl.Expr, *, only_absent: bool = False) -> pl.DataFrame:
-    if name not in frame:
-        return frame.with_columns(value.alias(name))
-    return frame if only_absent else frame.with_columns(pl.coalesce(name, value))
+def _fill(frame: pl.DataFrame, name: str, value: pl.Expr) -> pl.DataFrame:
+    return frame.with_columns((pl.coalesce(name, value) if name in frame else value).alias(name))
 
 
 def _positions(frame: pl.DataFrame, kind: Kind, name: str, interval_s: float | None) -> pl.DataFrame:
     """`lat` and `lon` from a geometry. A whole trace in one cell becomes a point for each of its positions."""
     if "lat" in frame and "lon" in frame:
-        return frame.drop("geometry", "polyline", strict=False)
+        return frame.drop("polyline", "geometry", strict=False) if kind.name == "points" else frame
     if "geometry" not in frame:
         raise InputError(f"{name} has encoded polylines, which have no times for their points. Give it as trips.")
     count = pl.col("geometry").list.len()

@@ -39,8 +39,6 @@ class Spelling:
             return self._settings.decimal
         if len(self._marks) == 1:
             return next(iter(self._marks))
-        if "." in example and not self._marks:
-            return "point"
         raise InputError(
             f"{example!r} may have a decimal mark or a thousands mark. "
             "Say which mark is the decimal one with --set decimal=point or --set decimal=comma"

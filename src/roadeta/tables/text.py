@@ -8,7 +8,7 @@ import io
 import lzma
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ from roadeta.tables.limits import MAX_CELL_CHARS, MAX_COLUMNS, MAX_TITLE_ROWS
 
 BLOCK_CHARS = 8_000_000
 SEPARATORS = ",;\t| "
+_UNDECODED = "\ufffd"
 _HEAD_CHARS = 131_000  # within what the csv module takes as one field
 
 
@@ -36,14 +37,24 @@ class Header(NamedTuple):
 def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> Header:
     """The row that best names the wanted columns, below any titles; or else the names in the `columns` setting."""
     rows = [[cell.strip() for cell in row] for row in rows[: MAX_TITLE_ROWS + 1]]
-    headers = [Header(wanted.fit(row), list(row), number + 1) for number, row in enumerate(rows) if any(row)]
-    best = max(headers, key=lambda header: header.fit, default=Header((False, 0), [], 0))
-    if best.fit[0] or not wanted.positions:
-        return best
+    best = Header((False, -1), [], 0)
     for number, row in enumerate(rows):
-        if len(row) >= len(wanted.positions) and not any(row[len(wanted.positions) :]) and any(row):
-            return Header(wanted.fit(wanted.positions), list(wanted.positions), number)
+        if any(map(_is_word, row)) or (any(row) and not best.names):
+            best = max(best, Header(wanted.fit(row), list(row), number + 1), key=lambda header: header.fit)
+        if best.fit[0]:
+            return best
+    width = len(wanted.positions)
+    for number, row in enumerate(rows):
+        if width and len(row) >= width and any(row[:width]) and not any(row[width:]):
+            # Every row of data has a number in it, so a row of words alone is a header that the setting replaces.
+            return Header(
+                wanted.fit(wanted.positions), list(wanted.positions), number + all(map(_is_word, row[:width]))
+            )
     return best
+
+
+def _is_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell[:2]))
 
 
 @contextmanager
@@ -89,9 +100,9 @@ def delimited_header(path: Path, wanted: Wanted, encoding: str) -> tuple[Header,
     if "\0" in lines[0]:
         raise InputError(f"{path} is not text in {encoding}. Give it the ending of its format, or set `encoding`.")
     readings = []
-    for separator in SEPARATORS:
+    for separator in [separator for separator in SEPARATORS if any(separator in line for line in lines)] or ",":
         reader = csv.reader(
-            (line.strip() + "\n" for line in _squeeze(lines)) if separator == " " else lines,
+            _squeeze(lines) if separator == " " else lines,
             delimiter=separator,
             skipinitialspace=True,
         )
@@ -115,35 +126,63 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str) -> Iterator[pl.Dat
     header, separator, skipped = delimited_header(path, wanted, encoding)
     found = wanted.require(header.names, str(path))
     places = {name: str(header.names.index(name)) for name in found.values()}
-    # One column more than the header has catches rows whose cells have slipped to the right.
+    # One column more than the header has catches rows whose cells have slipped to the right. They keep only their id.
     schema = dict.fromkeys(map(str, range(len(header.names) + 1)), pl.String)
-    slipped = pl.col(str(len(header.names))).str.strip_chars().fill_null("") != ""
-    cells = [
-        pl.when((name == found.get("id")) | ~slipped)
-        .then(pl.col(place).str.strip_chars())
-        .replace("", None)
-        .alias(name)
+    slipped = pl.last().str.contains(r"\S").fill_null(False)
+    cells = {
+        name: pl.when((name == found.get("id")) | ~slipped).then(pl.col(place).str.strip_chars()).replace("", None)
         for name, place in places.items()
-    ]
-    filled = pl.any_horizontal(pl.all().str.contains(r"\S"))
+    }
     yield pl.DataFrame(schema=dict.fromkeys(places, pl.String))
     with open_text(path, encoding) as text:
         for _ in range(skipped):
             text.readline()
         for block in _blocks(text, path, quoted=True):
-            if separator == " ":
-                block = "\n".join(line.strip() for line in _squeeze(block.splitlines()))
-            elif f'{separator} "' in block:
-                block = re.sub(rf'("(?:[^"]|"")*")|(?<={re.escape(separator)}) +(?=")', r"\1", block)
-            # The first line sets the width, whatever the rows below it hold.
-            lines = f"{separator.join(schema)}\n{block}".encode()
-            frame = pl.scan_csv(lines, separator=separator, schema=schema, truncate_ragged_lines=True)
-            yield frame.filter(filled).select(cells).collect()
+            frame = _split(block, separator, schema, path)
+            if frame.height > 1 and frame.select(slipped.all()).item():
+                raise InputError(f"The rows of {path} have more cells than its header. Is a {separator!r} unquoted?")
+            yield _decoded(frame.select(**cells), block, path)
+
+
+def _split(block: str, separator: str, schema: Mapping[str, Any], path: Path) -> pl.DataFrame:
+    if separator == " ":
+        block = "\n".join(_squeeze(block.split("\n")))
+    elif f'{separator} "' in block:
+        block = re.sub(rf'("[^"]*")|(?<={re.escape(separator)}) +(?=")', r"\1", block)
+    lines = f"{separator.join(schema)}\n{block}".encode()
+    try:
+        return without_empty_rows(pl.read_csv(lines, separator=separator, schema=schema, truncate_ragged_lines=True))
+    except pl.exceptions.ComputeError as error:
+        raise _stray_quote(path) from error
+
+
+def without_empty_rows(cells: pl.DataFrame) -> pl.DataFrame:
+    filled = pl.all().str.contains(r"\S")
+    if cells.is_empty() or cells.to_series().str.contains(r"\S").all(ignore_nulls=False):
+        return cells
+    return cells.filter(pl.any_horizontal(filled))
+
+
+def _stray_quote(path: Path) -> InputError:
+    return InputError(f'{path} has a stray quote ("). Put the cell that holds it in quotes, and double it.')
+
+
+def _decoded(frame: pl.DataFrame, block: str, path: Path) -> pl.DataFrame:
+    if _UNDECODED in block:
+        for cells in frame.select(pl.selectors.string()):
+            if cells.str.contains(_UNDECODED).any():
+                raise InputError(
+                    f"{path}, column {cells.name!r}: the text is in another encoding. "
+                    "Save it as UTF-8, or name the encoding, such as --set encoding=cp1252."
+                )
+    return frame
 
 
 def json_schema(path: Path, encoding: str) -> pl.Schema:
     """Every key in a JSON file of records, with a type that holds all its values."""
-    shapes = [pl.read_ndjson(block, infer_schema_length=None).clear() for block in _json_blocks(path, encoding)]
+    shapes = [
+        pl.read_ndjson(block.encode(), infer_schema_length=None).clear() for block in _json_blocks(path, encoding)
+    ]
     if not shapes:
         raise InputError(f"{path} is empty.")
     return pl.concat(shapes, how="diagonal_relaxed").schema
@@ -154,16 +193,23 @@ def read_json(path: Path, wanted: Wanted, encoding: str) -> Iterator[pl.DataFram
     schema = json_schema(path, encoding)
     used = {name: schema[name] for name in wanted.require(schema.names(), str(path)).values()}
     for block in _json_blocks(path, encoding):
-        yield pl.read_ndjson(block, schema=used)
+        yield _decoded(pl.read_ndjson(block.encode(), schema=used), block, path)
 
 
-def _json_blocks(path: Path, encoding: str) -> Iterator[bytes]:
+def _json_blocks(path: Path, encoding: str) -> Iterator[str]:
     with open_text(path, encoding) as text:
         for number, block in enumerate(_blocks(text, path, quoted=False)):
             if number == 0 and block.lstrip().startswith("["):
-                yield pl.read_json((block + text.read()).encode(), infer_schema_length=None).write_ndjson().encode()
+                yield pl.read_json(_strict_json(block + text.read()).encode(), infer_schema_length=None).write_ndjson()
             elif block.strip():
-                yield block.encode()
+                yield _strict_json(block)
+
+
+def _strict_json(block: str) -> str:
+    """Python writes `NaN` and `Infinity`, which JSON does not have."""
+    if "NaN" not in block and "Infinity" not in block:
+        return block
+    return re.sub(r'("(?:[^"\\]|\\.)*+")|NaN|-?Infinity', lambda found: found[1] or "null", block)
 
 
 def _blocks(text: IO[str], path: Path, *, quoted: bool) -> Iterator[str]:
@@ -180,7 +226,7 @@ def _blocks(text: IO[str], path: Path, *, quoted: bool) -> Iterator[str]:
                     'or a quote (") that is never closed.'
                 )
         if quoted and quotes % 2:
-            raise InputError(f'{path} has a quote (") that is never closed. Quote that cell, and double its quotes.')
+            raise _stray_quote(path)
         yield "".join(parts)
 
 

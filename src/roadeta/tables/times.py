@@ -71,9 +71,15 @@ def read_times(cells: pl.Series, zone: str, order_for: Callable[[str], DateOrder
 
 def date_orders(cells: pl.Series) -> dict[DateOrder, str]:
     """The orders of day and month that these cells prove, each with a cell that proves it."""
-    if cells.dtype != pl.String:
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return {}
-    parts = text(cells).str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int32).with_columns(cell=cells)
+    parts = (
+        text(cells)
+        .str.extract_groups(_DAY_AND_MONTH)
+        .struct.unnest()
+        .cast(pl.Int32, strict=False)
+        .with_columns(cell=cells)
+    )
     proofs: dict[DateOrder, pl.DataFrame] = {
         "day_first": parts.filter(pl.col("a").is_between(13, 31), pl.col("b").is_between(1, 12)),
         "month_first": parts.filter(pl.col("b").is_between(13, 31), pl.col("a").is_between(1, 12)),
@@ -162,7 +168,7 @@ def _from_any_text(cells: pl.Series, zone: str, order_for: Callable[[str], DateO
 def _year_first(cells: pl.Series, order_for: Callable[[str], DateOrder]) -> pl.Series:
     for pattern, replacement in _DATES.items():
         cells = cells.str.replace(pattern, replacement)
-    parts = cells.str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int32)
+    parts = cells.str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int32, strict=False)
     if parts["a"].null_count() == len(cells):
         return cells
     a, b = parts["a"], parts["b"]

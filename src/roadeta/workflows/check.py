@@ -5,7 +5,7 @@ import polars as pl
 from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
-from roadeta.matching.findings import Finding, about_attributes, about_table
+from roadeta.matching.findings import Finding, about_attributes, about_renames, about_table
 from roadeta.roads.network import Network
 from roadeta.roads.sources import load_network
 from roadeta.tables.sample import take_sample
@@ -44,6 +44,7 @@ def _findings(settings: Settings, network: Network, progress: Progress) -> list[
     findings = [
         Finding("map", "info", f"{network.segment_count:,} segments, {network.length_m.sum() / 1000:,.0f} km in all."),
         Finding("map", "info", f"Times without an offset are read in {zone}, {origin}."),
+        *about_renames(settings),
     ]
     sources = {kind: getattr(settings, kind) for kind in DRIVING if getattr(settings, kind)}
     if settings.stops is not None:
