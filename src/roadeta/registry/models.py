@@ -3,16 +3,19 @@
 import logging
 import re
 import shutil
-from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import home
 from roadeta.model.trained import TrainedModel
 from roadeta.registry import embedded
 from roadeta.registry.folder import read_model
-from roadeta.registry.locks import lock
+from roadeta.registry.locks import digest, lock
 from roadeta.tables.write import atomic_path
+
+if TYPE_CHECKING:
+    from roadeta.registry.versions import Registry, Version
 
 _URI = re.compile(r"models:/(?P<name>[^/]+)(?:@(?P<alias>[\w-]+)|/(?P<number>\d+|latest))/?")
 _DOWNLOADS_KEPT = 8
@@ -55,37 +58,45 @@ def _registered_folder(name: str, which: str) -> Path:
     return _fetch(name, which)
 
 
+def version_folder(registry: "Registry", version: "Version") -> Path:
+    """The local folder of a version, which is downloaded once if it is on a server."""
+    if embedded.in_use() and (folder := embedded.run_model(version.run_id)):
+        return folder
+    folder = _cache() / digest(version.source)
+    with lock("downloads"):
+        if not folder.exists():
+            _make_room()
+            registry.download(version, folder)
+    return folder
+
+
 def _fetch(name: str, which: str) -> Path:
     """Ask MLflow for a version. While its server is down, the last answer to the same question stands."""
     from roadeta.registry.store import UnreachableError
     from roadeta.registry.versions import open_registry
 
-    cache = home() / "cache" / "models"
-    last_answer = cache / f"{sha256(repr((embedded.tracking_uri(), name, which)).encode()).hexdigest()[:16]}.txt"
+    last_answer = _cache() / f"{digest(embedded.tracking_uri(), name, which)}.txt"
+    last = _cache() / last_answer.read_text() if last_answer.exists() else None
     try:
         with open_registry(name) as registry:
-            version = registry.find(which)
-            if embedded.in_use() and (folder := embedded.run_model(version.run_id)):
-                return folder
-            folder = cache / sha256(version.source.encode()).hexdigest()[:16]
-            with lock("downloads"):
-                if not folder.exists():
-                    _make_room(cache)
-                    registry.download(version, folder)
+            folder = version_folder(registry, registry.find(which))
     except UnreachableError as error:
-        if not (last_answer.exists() and (folder := cache / last_answer.read_text()).exists()):
+        if last is None or not last.exists():
             raise
         log.warning("%s Meanwhile, using the version of '%s' that was last loaded here.", error, name)
-        return folder
-    if not last_answer.exists() or last_answer.read_text() != folder.name:
+        return last
+    if folder != last and not embedded.in_use():
         with atomic_path(last_answer) as draft:
             draft.write_text(folder.name)
     return folder
 
 
-def _make_room(cache: Path) -> None:
+def _cache() -> Path:
+    return home() / "cache" / "models"
+
+
+def _make_room() -> None:
     """Remove all but the latest downloads, so that a scorer's disk does not fill with nightly versions."""
-    cache.mkdir(parents=True, exist_ok=True)
-    downloads = sorted((path for path in cache.iterdir() if path.is_dir()), key=lambda path: path.stat().st_mtime)
+    downloads = sorted(_cache().glob("*/"), key=lambda path: path.stat().st_mtime)
     for folder in downloads[:-_DOWNLOADS_KEPT]:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,13 +1,11 @@
 """Runs: what a training was told, what it read and how well it did. Nothing logged names a vehicle, trip or file."""
 
-import json
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +18,7 @@ from roadeta.core.observations import Day
 from roadeta.core.settings import INPUTS, OUTPUTS, Settings
 from roadeta.model.trained import TrainedModel
 from roadeta.registry import embedded
+from roadeta.registry.locks import digest
 from roadeta.registry.packaging import write_package
 from roadeta.registry.store import unless_taken, without_secrets
 from roadeta.registry.versions import Registry, Version, open_registry
@@ -94,6 +93,7 @@ class Run:
         zone = ZoneInfo(model.zone)
         facts = {
             "inputs": inputs_fingerprint(days, self.settings),
+            "last_day": days[-1].date.isoformat(),
             "seen_since": datetime.fromtimestamp(model.seen_since, zone).isoformat(timespec="seconds"),
             "seen_until": datetime.fromtimestamp(model.seen_until, zone).isoformat(timespec="seconds"),
             **{name: f"{metrics[name]:.2f}" for name in ("mae_s", "bad_pct", "coverage_pct") if name in metrics},
@@ -142,17 +142,13 @@ def log_drift(registry: Registry, day: date, metrics: Mapping[str, float]) -> No
 
 def data_fingerprint(days: Sequence[Day]) -> str:
     """A hash of these days' content."""
-    return _digest([(day.date, day.fingerprint) for day in days])
+    return digest([(day.date, day.fingerprint) for day in days])
 
 
 def inputs_fingerprint(days: Sequence[Day], settings: Settings) -> str:
     """A hash of all that decides what a training makes of these days."""
     learning = settings.model_dump(include={"seed", "gnn", "training", "routing", "nightly"})
-    return _digest([data_fingerprint(days), learning])
-
-
-def _digest(value: Any) -> str:
-    return sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
+    return digest([data_fingerprint(days), learning])
 
 
 def _experiment(registry: Registry) -> str:

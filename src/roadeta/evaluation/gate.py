@@ -1,0 +1,100 @@
+"""Decides whether a challenger may replace the champion, from their answers on a day that neither has learned from."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.metrics import Difference, paired_bootstrap
+from roadeta.core.observations import attribute_column
+from roadeta.core.settings.nightly import NightlySettings
+from roadeta.evaluation.assessment import SHARED_TRAFFIC_S, Assessment
+from roadeta.evaluation.report import MOST_ATTRIBUTE_VALUES
+
+COVERAGE_PCT = 80.0  # of the p10 to p90 range
+SLICE_CONFIDENCE = 0.998  # a day has dozens of slices, and none should object by chance
+FEWEST_ROWS = 10
+LEAST_ANSWERED = 0.95  # of the rows that the champion answers: a new map may have lost a few roads, but not a district
+
+
+class Decision(NamedTuple):
+    """The challenger passes if there is no objection."""
+
+    objections: list[str]
+    figures: dict[str, float]
+
+
+def decide(challenger: Assessment, champion: Assessment, settings: NightlySettings, seed: int = 0) -> Decision:
+    """Compare the two on the rows that both answered."""
+    pairs = _paired(challenger.rows, champion.rows)
+    if len(pairs) < FEWEST_ROWS:
+        return Decision([f"only {len(pairs)} rows to compare on"], {"rows": len(pairs)})
+    worse = _worse_pct(pairs, 0.9, seed)
+    figures = {
+        "rows": len(pairs),
+        **pairs.select(pl.col("error_s").mean().alias("mae_s"), champion_mae_s=pl.mean("champion_error_s")).row(
+            0, named=True
+        ),
+        "worse_pct": worse.mean,
+        "worse_pct_low": worse.low,
+        "worse_pct_high": worse.high,
+        "coverage_pct": 100 * pairs["covered"].to_numpy().mean(),
+        "champion_coverage_pct": 100 * pairs["champion_covered"].to_numpy().mean(),
+    }
+    objections = []
+    if worse.mean > settings.max_worse_pct:
+        objections.append(f"{worse.mean:.1f}% worse overall")
+    elif worse.high > settings.max_doubt_pct:
+        objections.append(f"could be {worse.high:.1f}% worse, for all that {len(pairs):,} rows can tell")
+    objections += _worse_slices(pairs, challenger.slice_names, settings, seed)
+    if _is_miscalibrated(figures["coverage_pct"], figures["champion_coverage_pct"], len(pairs), settings):
+        objections.append(f"its p10–p90 range held {figures['coverage_pct']:.0f}% of the time, not 80%")
+    if (answered := _asked(challenger.rows) / _asked(champion.rows)) < LEAST_ANSWERED:
+        objections.append(f"it answers only {answered:.0%} as many rows")
+    return Decision(objections, figures)
+
+
+def _paired(challenger: pl.DataFrame, champion: pl.DataFrame) -> pl.DataFrame:
+    """Rows are paired by their true times, since a new map numbers its segments anew."""
+    key = ["source", "start_at", "duration_s"]
+    scores = {
+        "error_s": (pl.col("eta_s") - pl.col("duration_s")).abs(),
+        "covered": pl.col("duration_s").is_between("p10_s", "p90_s"),
+    }
+    # Of rows with the same true times, as a feed has, the nth shortest ETA of one model meets the other's.
+    nth = pl.col("eta_s").rank("ordinal").over(key).alias("nth")
+    theirs = champion.select(*key, nth, **{f"champion_{name}": score for name, score in scores.items()})
+    return challenger.with_columns(nth, **scores).join(theirs, on=[*key, "nth"], maintain_order="left")
+
+
+def _asked(rows: pl.DataFrame) -> int:
+    return int(rows["eta_s"].is_finite().sum())
+
+
+def _worse_pct(pairs: pl.DataFrame, confidence: float, seed: int) -> Difference:
+    own, theirs = pairs["error_s"].to_numpy(), pairs["champion_error_s"].to_numpy()
+    # A slice of one hour has too few stretches of shared traffic to draw from, so its rows are drawn singly.
+    stretch = pairs["start_at"].to_numpy() // SHARED_TRAFFIC_S
+    groups = stretch if len(np.unique(stretch)) >= 16 else None
+    seconds = paired_bootstrap(own, theirs, groups=groups, confidence=confidence, seed=seed)
+    return Difference(*(100 * value / max(theirs.mean(), 1e-9) for value in seconds))
+
+
+def _worse_slices(pairs: pl.DataFrame, names: list[str], settings: NightlySettings, seed: int) -> Iterator[str]:
+    for name in names:
+        # The values of an attribute that has many may be drivers' or vehicles' ids, which must not be logged.
+        is_private = name.startswith(attribute_column("")) and pairs[name].n_unique() > MOST_ATTRIBUTE_VALUES
+        for (value,), rows in pairs.group_by(name, maintain_order=True):
+            if len(rows) < settings.min_slice_rows or rows["error_s"].sum() <= rows["champion_error_s"].sum():
+                continue
+            worse = _worse_pct(rows, SLICE_CONFIDENCE, seed)
+            if worse.low > settings.max_slice_worse_pct:
+                label = f"{name.removeprefix(attribute_column(''))} {'(one value)' if is_private else value}"
+                yield f"{worse.mean:.1f}% worse in the slice {label}"
+
+
+def _is_miscalibrated(coverage_pct: float, champion_pct: float, rows: int, settings: NightlySettings) -> bool:
+    """On an unusual day every model's range misses, so a challenger that is nearer than the champion is let through."""
+    error_pct, chance_pct = abs(coverage_pct - COVERAGE_PCT), 2 * np.sqrt(COVERAGE_PCT * (100 - COVERAGE_PCT) / rows)
+    return error_pct > settings.max_coverage_error_pct + chance_pct and error_pct >= abs(champion_pct - COVERAGE_PCT)

@@ -1,0 +1,165 @@
+"""`roadeta retrain`: learn from what is new, and promote the result only if it is no worse."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from roadeta.core.errors import InputError
+from roadeta.core.observations import Day
+from roadeta.core.outcome import Outcome, Progress, silent
+from roadeta.core.settings import Settings
+from roadeta.evaluation.assess import assess
+from roadeta.evaluation.assessment import Assessment
+from roadeta.evaluation.baselines import fit_baselines
+from roadeta.evaluation.cases import cases_of
+from roadeta.evaluation.gate import Decision, decide
+from roadeta.evaluation.report import write_report
+from roadeta.model.trained import TrainedModel
+from roadeta.registry.folder import read_fingerprints, read_model
+from roadeta.registry.locks import lock
+from roadeta.registry.models import version_folder
+from roadeta.registry.tracking import Run, inputs_fingerprint, log_drift, start_run
+from roadeta.registry.versions import HOLD, Registry, Version, open_registry
+from roadeta.roads.routing.router import Router
+from roadeta.roads.sources import load_network
+from roadeta.tables.times import parse_time
+from roadeta.training.stages import fit_model
+from roadeta.workflows.check import inspect
+from roadeta.workflows.intake import Intake, record_faults, take_in
+from roadeta.workflows.models import hold_note
+from roadeta.workflows.observe import observe_days
+from roadeta.workflows.train import train_on
+
+
+def retrain(settings: Settings, progress: Progress = silent) -> Outcome:
+    """One night. The frame has one row: the `action` taken, the new `version` if any, and the `champion`."""
+    if not (settings.points or settings.trips or settings.feed):
+        raise InputError("There is nothing to learn from. Give `points`, `trips` or `feed` in the config.")
+    settings = settings.model_copy(update={"promote": False})  # only the gate promotes
+    progress("Reading the map", 0, 0)
+    router = Router.build(load_network(settings), settings.routing)
+    progress("Waiting for any other retraining", 0, 0)
+    with lock("retrain", settings.name), open_registry(settings.name) as registry:
+        with registry.changing():
+            before, champion = registry.versions(), registry.champion()
+        known = read_fingerprints(version_folder(registry, champion)) if champion else {}
+        intake = take_in(settings, router, known, progress)
+        if champion is None:
+            action, notes = "trained", _first_training(intake, router, progress)
+        elif reason := _why_rest(intake, known, before):
+            action, notes = "nothing", [reason]
+        else:
+            action, notes = Challenge(registry, champion, intake, router, progress).run()
+        # Last, so that a run that dies before it has told anyone leaves the telling to the next.
+        warnings, is_news = record_faults(intake, registry)
+        added = [version.number for version in registry.versions()[len(before) :]]
+        row = {"action": action, "version": max(added, default=None), "champion": registry.find("champion").number}
+    frame = pl.DataFrame([row], schema_overrides={"version": pl.Int64})
+    return Outcome(frame, [*notes, *warnings], needs_attention=is_news)
+
+
+def _first_training(intake: Intake, router: Router, progress: Progress) -> list[str]:
+    warnings = inspect(intake.settings, router.network)
+    if not intake.days:
+        raise InputError(f"There is no whole day of data before {intake.settings.until} to train on.")
+    return [*warnings, *train_on(intake.days, intake.dropped, router, intake.settings, progress).notes]
+
+
+def _why_rest(intake: Intake, known: dict[date, str], versions: list[Version]) -> str | None:
+    """Why there is nothing to do, if so."""
+    days = intake.days
+    if all(known.get(day.date) == day.fingerprint for day in days):
+        return "Nothing is new."
+    inputs = inputs_fingerprint(days, intake.settings)
+    if tried := next((version for version in versions if version.tags.get("inputs") == inputs), None):
+        return f"Nothing is new since version {tried.number}."
+    if days[-1].date < max(known):
+        return f"Nothing to do: the champion has seen data up to {max(known)}, later than {days[-1].date}."
+    # A broken day spills over midnight into the day before, which would otherwise look corrected.
+    is_tried = any(version.tags.get("last_day", "") >= days[-1].date.isoformat() for version in versions)
+    if is_tried and any(day > days[-1].date for day in intake.faults):
+        return "There is no new good day."
+    return None
+
+
+@dataclass
+class Challenge:
+    """Warm-starts a challenger from the champion, compares the two on the latest day, and registers it."""
+
+    registry: Registry
+    champion: Version
+    intake: Intake
+    router: Router
+    progress: Progress
+
+    def run(self) -> tuple[str, list[str]]:
+        """The action taken, and notes."""
+        settings, days = self.intake.settings, self.intake.days
+        parent = read_model(version_folder(self.registry, self.champion))
+        tags = {"parent": str(self.champion.number)}
+        with start_run(self.registry, settings, "retrain") as run:
+            if defence := self._defend(parent, run):
+                model = self._fit(days[:-1], parent, run)
+                attack = assess(model, days[-1:], progress=self.progress)
+                decision, metrics = decide(attack, defence, settings.nightly, settings.seed), attack.metrics
+                tags["gate.day"] = days[-1].date.isoformat()
+                with TemporaryDirectory(prefix="roadeta-") as scratch:
+                    write_report(report := Path(scratch, "report.html"), attack, model, self.intake.dropped)
+                    run.log_file(report)
+            else:
+                model, metrics = self._fit(days, parent, run), {}
+                decision = Decision(["there is no day to compare on that the champion has not learned from"], {})
+            tags["gate"] = f"failed: {'; '.join(decision.objections)}" if decision.objections else "passed"
+            tags |= {f"gate.{name}": f"{round(figure, 2):g}" for name, figure in decision.figures.items()}
+            self.progress("Registering", 0, 0)
+            beats = None if decision.objections else self.champion.number
+            version = run.register(model, days, metrics, tags=tags, beats=beats, once=True)
+        return "promoted" if version.is_champion else "challenger", self._notes(version, decision)
+
+    def _defend(self, parent: TrainedModel, run: Run) -> Assessment | None:
+        """Judge the champion on the latest day and log its error, unless it has learned from that day."""
+        settings, day = self.intake.settings, self.intake.days[-1]
+        if len(self.intake.days) < 2 or parent.seen_until > parse_time(day.date, parent.zone) + 43_200:
+            return None
+        if (
+            parent.network.fingerprint != self.router.network.fingerprint
+            or parent.settings.attribute != settings.attribute
+        ):
+            period = {"since": day.date, "until": day.date + timedelta(days=1), "attribute": parent.settings.attribute}
+            (day,), _ = observe_days(settings.model_copy(update=period), parent.network, parent.router, self.progress)
+        if cases_of(day).filter(pl.col("start_at") >= parent.seen_until).head(1).collect().is_empty():
+            return None
+        defence = assess(parent, [day], quick=True, progress=self.progress)
+        errors = {f"champion/{name}": figure for name, figure in defence.metrics.items()}
+        run.log(errors)
+        log_drift(self.registry, day.date, errors | {"champion/version": self.champion.number})
+        return defence
+
+    def _fit(self, days: list[Day], parent: TrainedModel, run: Run) -> TrainedModel:
+        settings, router = self.intake.settings, self.router
+        fitted = fit_model(
+            days, router.network, router, settings, warm_start=parent, log=run.log, progress=self.progress
+        )
+        run.log(fitted.metrics)
+        run.log_data(self.intake.days, self.intake.dropped + Counter(fitted.dropped))
+        fitted.model.baselines = fit_baselines(fitted.model, days).to_arrays()
+        return fitted.model
+
+    def _notes(self, version: Version, decision: Decision) -> list[str]:
+        name, figures, notes = self.registry.name, decision.figures, []
+        if "mae_s" in figures:
+            notes.append(
+                f"Mean error on {figures['rows']:,} rows of {self.intake.days[-1].date}: {figures['mae_s']:.1f} s,"
+                f" against {figures['champion_mae_s']:.1f} s for version {self.champion.number}."
+            )
+        if version.is_champion:
+            return [*notes, f"Promoted {name} version {version.number} to champion."]
+        if decision.objections:
+            why = f"It is not promoted: {'; '.join(decision.objections)}."
+        else:
+            why = hold_note(name) if HOLD in self.registry.tags() else "The champion changed while it was training."
+        return [*notes, f"Registered {name} version {version.number} as the challenger. {why}"]
