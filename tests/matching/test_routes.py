@@ -20,13 +20,15 @@ def network(town):
 
 @pytest.fixture(scope="module")
 def walks(network):
-    """Random drives, with U-turns, that never go there and back twice on one straight road."""
+    """Random drives with U-turns, without the loops and parallel roads that a list of junctions cannot name."""
     rng, found = np.random.default_rng(0), []
+    ends = pl.DataFrame({"tail": network.tail, "head": network.head})
+    plain = np.flatnonzero(ends.is_unique().to_numpy() & (network.tail != network.head))
     while len(found) < 60:
-        walk = [rng.integers(network.segment_count)]
+        walk = [rng.choice(plain)]
         for _ in range(rng.integers(12)):
             exits = network.turn_to[network.turn_ptr[walk[-1]] : network.turn_ptr[walk[-1] + 1]]
-            if exits := [segment for segment in exits if segment not in walk[-2:]]:
+            if exits := [segment for segment in exits if segment in plain and segment not in walk[-2:]]:
                 walk.append(rng.choice(exits))
         found.append(np.array(walk))
     return found

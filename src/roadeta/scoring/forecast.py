@@ -114,4 +114,5 @@ def _layer(table: pl.DataFrame, model: TrainedModel, by_segment: bool) -> Any:
         order = np.argsort(model.supersegment, kind="stable")
         chains = shapely.multilinestrings(model.network.geometries(order), indices=model.supersegment[order])
         lines = shapely.line_merge(chains, directed=True)
+    table = table.with_columns(pl.col("at").dt.convert_time_zone("UTC"))  # as a GeoPackage requires
     return geopandas.GeoDataFrame(table.to_pandas(), geometry=np.tile(lines, table.height // len(lines)), crs=WGS84)

@@ -118,9 +118,10 @@ def _drive(
         # The first stop's `depart_at` already says when it is left.
         opens_s = np.fmax(plan.not_before[rows] - plan.depart_at[rows], 0) * (leg > 0)
         service_s = plan.service_s[rows] * (leg > 0)
-        waits_s = np.maximum(opens_s[:, None] - worlds_s, 0)
-        worlds_s += waits_s + service_s[:, None]
-        mean_s = mean_s + waits_s.mean(axis=1) + service_s
+        # The model's own mean is better than that of the worlds, so for the mean wait they are centred on it.
+        centred_s = worlds_s + (mean_s - worlds_s.mean(axis=1))[:, None]
+        mean_s = mean_s + np.maximum(opens_s[:, None] - centred_s, 0).mean(axis=1) * (opens_s > 0) + service_s
+        worlds_s = np.maximum(worlds_s, opens_s[:, None]) + service_s[:, None]
         visits.wait_s[rows] = np.maximum(opens_s - found.quantiles[0.5][rows], 0)
         median_s = found.quantiles[0.5][rows] + visits.wait_s[rows] + service_s
         visits.leave_at[rows] = plan.depart_at[rows] + median_s

@@ -1,0 +1,75 @@
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from roadeta.core.observations import ENDS
+
+START = datetime(2024, 6, 7, 11)
+
+
+@pytest.fixture(scope="module")
+def tour(queries):
+    stops = queries.head(6).select(lat="dest_lat", lon="dest_lon").with_row_index("sequence")
+    first = pl.when(pl.col("sequence") == 0)
+    return stops.with_columns(route_id=pl.lit("007"), depart_at=first.then(START), vehicle_type=pl.lit("car"))
+
+
+def at_stop(sequence, value):
+    return pl.when(pl.col("sequence") == sequence).then(value)
+
+
+def legs_of(predictor, tour, etas):
+    ends = np.hstack([tour.select("lat", "lon")[:-1], tour.select("lat", "lon")[1:]])
+    legs = pl.DataFrame(ends, list(ENDS), orient="row").with_row_index("id")
+    return predictor.score(legs.with_columns(depart_at=etas["leave_at"][:-1]), attribute="vehicle_type=car")
+
+
+def test_the_first_leg_is_an_ordinary_eta(predictor, tour):
+    etas, columns = predictor.score(tour), ["eta_s", "mean_s", "p10_s", "p90_s", "distance_m"]
+    assert etas.select(columns).row(0) == (0, 0, 0, 0, 0)
+    assert etas.select(columns).row(1) == pytest.approx(legs_of(predictor, tour, etas).select(columns).row(0), abs=0.01)
+
+
+def test_means_and_service_add_up_and_ranges_do_not(predictor, tour):
+    etas = predictor.score(tour.with_columns(service_s=600))
+    legs, last = legs_of(predictor, tour, etas), etas.row(-1, named=True)
+    assert last["mean_s"] == pytest.approx(legs["mean_s"].sum() + 4 * 600, abs=0.1)
+    widths = (legs["p90_s"] - legs["p10_s"]).to_numpy()
+    assert np.linalg.norm(widths) < last["p90_s"] - last["p10_s"] < 0.8 * widths.sum()
+
+
+def test_a_long_wait_absorbs_the_uncertainty_before_it(predictor, tour):
+    opens = START + timedelta(hours=2)
+    stops = tour.with_columns(not_before=at_stop(4, opens), service_s=at_stop(4, 60))
+    etas = predictor.score(stops)
+    assert etas["leave_at"][4].replace(tzinfo=None) == opens + timedelta(seconds=60)
+    assert etas["eta_s"][4] + etas["wait_s"][4] == pytest.approx(7200)
+    last_leg = legs_of(predictor, tour, etas).select("p10_s", "mean_s", "p90_s").to_numpy()[-1]
+    assert etas.select("p10_s", "mean_s", "p90_s").row(-1) == pytest.approx(7260 + last_leg, abs=1)
+
+
+def test_a_route_does_not_depend_on_the_order_of_rows_or_on_other_routes(predictor, tour):
+    other = tour.head(3).with_columns(route_id=pl.lit("7"), lat=pl.col("lat").reverse())
+    mixed = pl.concat([tour, other]).sample(fraction=1, shuffle=True, seed=0)
+    etas = predictor.score(mixed)
+    assert etas.select("route_id", "sequence").rows() == mixed.select("route_id", "sequence").rows()
+    own = etas.filter(route_id="007").sort("sequence")
+    np.testing.assert_allclose(own["p90_s"], predictor.score(tour)["p90_s"], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"lat": at_stop(2, 0.0).otherwise("lat")}, ["ok", "ok", "off_map", "broken_route"]),
+        ({"service_s": at_stop(2, -5)}, ["ok", "ok", "bad_time", "broken_route"]),
+        ({"not_before": at_stop(1, pl.lit("noonish"))}, ["ok", "bad_time", "broken_route", "broken_route"]),
+        ({"depart_at": None}, ["bad_time", *["broken_route"] * 3]),
+        ({"sequence": pl.col("sequence").clip(0, 2)}, ["broken_route"] * 4),
+    ],
+)
+def test_no_stop_after_a_bad_one_gets_a_time(predictor, tour, change, expected):
+    etas = predictor.score(tour.head(4).with_columns(**change))
+    assert etas["status"].to_list() == expected
+    assert etas["eta_s"].is_null().equals(etas["status"] != "ok") and etas["leave_at"].count() == expected.count("ok")
