@@ -15,6 +15,19 @@ import numpy as np
 
 WORKER = Path(__file__).with_name("osrm_worker.py")
 
+# The car profile, less the option to avoid tolls, motorways or ferries: the same routes, far sooner contracted.
+NO_EXCLUDES = """
+package.path = [[{car.parent}/?.lua;]] .. package.path
+local car = dofile([[{car}]])
+local setup = car.setup
+car.setup = function()
+  local profile = setup()
+  profile.excludable = nil
+  return profile
+end
+return car
+"""
+
 
 def _python() -> Path:
     if "ROADETA_OSRM_PYTHON" not in os.environ:
@@ -35,11 +48,15 @@ def _run_worker(job, *arguments, **arrays):
             return {name: values[()] for name, values in answer.items()}
 
 
-def extract(map_file: Path, folder: Path) -> Path:
+def extract(map_file: Path, folder: Path, *, excludable: bool = True) -> Path:
     """Run `osrm-extract` on one thread in `folder`, and return the base name of its files."""
     folder.mkdir(parents=True, exist_ok=True)
     copy = shutil.copyfile(map_file, folder / "map.osm.pbf")
-    _call("-m", "osrm", "extract", "-t", "1", "-p", _run_worker("profile")["path"], copy)
+    profile = car = Path(_run_worker("profile")["path"])
+    if not excludable:
+        profile = folder / "car.lua"
+        profile.write_text(NO_EXCLUDES.format(car=car))
+    _call("-m", "osrm", "extract", "-t", "1", "-p", profile, copy)
     return folder / "map.osrm"
 
 
@@ -51,11 +68,11 @@ class Osrm:
     algorithm: str = "CH"
 
     @classmethod
-    def contracted(cls, name: str, map_file: Path) -> "Osrm":
+    def contracted(cls, name: str, map_file: Path, *, excludable: bool = True) -> "Osrm":
         """The map with contraction hierarchies, made on first use and kept under `name`."""
         folder = Path(os.environ.get("ROADETA_OSRM_MAPS", _python().parents[1]), name)
         if not (folder / "READY").exists():
-            _call("-m", "osrm", "contract", extract(map_file, folder))
+            _call("-m", "osrm", "contract", extract(map_file, folder, excludable=excludable))
             (folder / "READY").touch()
         return cls(folder / "map.osrm")
 

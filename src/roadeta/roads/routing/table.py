@@ -33,7 +33,7 @@ class Legs(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Each pair's route is the one that `plan` gives. Its first leg ends where its second starts, on the same segment."""
+    """Each pair's route is the one that `plan` gives. Its first leg ends on the segment where its second starts."""
 
     first: Legs
     second: Legs

@@ -1,0 +1,83 @@
+"""Mean travel times and distances between many places, for a route optimiser."""
+
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.arrays import Array
+from roadeta.core.errors import InputError
+from roadeta.core.outcome import Outcome, Progress
+from roadeta.core.settings import Settings, Source
+from roadeta.core.status import status_names
+from roadeta.model.trained import TrainedModel
+from roadeta.roads.routing.table import plan_table
+from roadeta.scoring.conditions import Conditions
+from roadeta.scoring.etas import count_statuses, summarise
+from roadeta.scoring.pairs import pair_times
+from roadeta.tables.read import read_table
+from roadeta.tables.write import check_out, write_table
+
+MAX_PAIRS = 100_000_000
+PLACES_AT_ONCE = 1200  # on each side. It bounds the memory that routes take
+
+
+def matrix(model: TrainedModel, settings: Settings, conditions: Conditions, progress: Progress) -> Outcome:
+    """One row for each origin and destination, origin by origin, in the order given."""
+    check_out(settings.out)
+    if settings.places is None:
+        raise InputError("Give the places: a table with id, lat and lon.")
+    origins, notes = _read_places(settings.places, "places", settings)
+    destinations, more = (origins, []) if settings.to is None else _read_places(settings.to, "--to places", settings)
+    if origins.height * destinations.height > MAX_PAIRS:
+        raise InputError(
+            f"{origins.height:,} by {destinations.height:,} places is over the limit of {MAX_PAIRS:,} pairs. "
+            "Split the origins into several files, and give all the destinations with --to."
+        )
+
+    positions = (places.select("lat", "lon").to_numpy() for places in (origins, destinations))
+    status, mean_s, distance_m = (values.ravel() for values in _fill(model, *positions, conditions, progress))
+    origin, destination = np.indices((origins.height, destinations.height), np.uint32).reshape(2, -1)
+    table = pl.DataFrame(
+        {
+            "from_id": origins["id"].gather(origin),
+            "to_id": destinations["id"].gather(destination),
+            "status": status_names(status),
+            "mean_s": pl.Series(mean_s, nan_to_null=True),
+            "distance_m": pl.Series(distance_m, nan_to_null=True),
+        }
+    )
+    notes += more + conditions.notes
+    if settings.out is not None:
+        write_table(table, settings.out)
+        notes.append(f"Wrote {settings.out}.")
+    return summarise(table, count_statuses(status), settings, notes)
+
+
+def _read_places(source: Source, called: str, settings: Settings) -> tuple[pl.DataFrame, list[str]]:
+    places = read_table(source, "places", settings)
+    ids, notes = places.frame["id"], list(places.notes)
+    if len(repeated := ids.filter(~ids.is_first_distinct())):
+        notes.append(f"{len(repeated):,} {called} repeat an id, such as {repeated[0]!r}: tell them apart by row order.")
+    return places.frame, notes
+
+
+def _fill(
+    model: TrainedModel, origins: Array, destinations: Array, conditions: Conditions, progress: Progress
+) -> tuple[Array, Array, Array]:
+    """The status, seconds and metres, as [origins, destinations]."""
+    shape = len(origins), len(destinations)
+    status, mean_s, distance_m = np.empty(shape, np.uint8), np.empty(shape), np.empty(shape)
+    planner, tiles = model.planner_at(conditions.at), list(product(*map(_even_parts, shape)))
+    for done, (rows, columns) in enumerate(tiles):
+        progress("Filling the matrix", done, len(tiles))
+        table = plan_table(planner, *origins[rows].T, *destinations[columns].T)
+        seconds, metres = pair_times(model.estimator, table, origins[rows], destinations[columns], conditions)
+        status[rows, columns], mean_s[rows, columns], distance_m[rows, columns] = table.status.T, seconds.T, metres.T
+    progress("Filling the matrix", len(tiles), len(tiles))
+    return status, mean_s, distance_m
+
+
+def _even_parts(count: int) -> list[slice]:
+    parts = -(-count // PLACES_AT_ONCE)
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
