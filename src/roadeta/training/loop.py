@@ -1,8 +1,8 @@
-"""The one training loop. It runs a `Job`, with torch and DGL alone."""
+"""The one training loop. It runs a `Job` with torch, DGL and NumPy alone, on any device and any number of workers."""
 
-import copy
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import cached_property
 
 import torch
 from torch import nn
@@ -10,52 +10,120 @@ from torch import nn
 from roadeta.model.gnn import Gnn
 from roadeta.model.shape import Shape
 from roadeta.training.batches import Batches, Sample
+from roadeta.training.checkpoint import Checkpoint, Progress
 from roadeta.training.job import Job, Log, Result, Stage, Weights
 from roadeta.training.objective import Objective
+from roadeta.training.seat import Seat
 
-CHECKS = 12  # validations in a stage that runs to its end
+CHECKS = 12  # validations, and checkpoints, in a stage that runs to its end
 PATIENCE = 3  # so many without a gain end it
 WARM_UP_STEPS = 20
 EMBEDDING_RATE = 4  # each row is seen seldom, so it learns this much faster
+ALONE = Seat()
 
 
-def train_loop(job: Job, log: Log, progress: Callable[[str, int, int], None]) -> Result:
+def train_loop(job: Job, log: Log, progress: Progress, seat: Seat = ALONE) -> Result:
+    """Run a job from its start, and keep no checkpoints."""
+    for checkpoint in run_steps(job, None, progress, seat):
+        log_losses(job.stage, checkpoint.losses[-1:], log)
+    return checkpoint.best
+
+
+def run_steps(job: Job, start: Checkpoint | None, progress: Progress, seat: Seat = ALONE) -> Iterator[Checkpoint]:
     """Follow an exponential moving average of the weights, and keep it where it validates best."""
-    stage = job.stage
-    gnn = frozen_gnn(job.shape, job.weights)
-    for part in stage.trains:
-        gnn.get_submodule(part).requires_grad_(True)
-    batches, objective, optimiser = Batches(job, gnn), Objective(gnn), make_optimiser(gnn, stage)
-    averaged = Objective(copy.deepcopy(gnn))
-    learned, followers = ([p for p in model.parameters() if p.requires_grad] for model in (gnn, averaged))
-    validation = list(batches.validation())
-    best, best_loss, misses = Result(job.weights, 0), sum(validate(averaged, validation).values()), 0
-    for step in range(1, stage.steps + 1):
-        for group in optimiser.param_groups:
-            group["lr"] = group["peak"] * schedule(step, stage.steps)
-        optimiser.zero_grad()
-        torch.stack(list(objective(batches.training(step)).values())).sum().backward()
-        nn.utils.clip_grad_norm_(learned, 1.0, foreach=True)
-        optimiser.step()
-        with torch.no_grad():
-            torch._foreach_lerp_(followers, learned, max(8 / (step + 8), 0.002))
+    stage, learner = job.stage, Learner(job, seat)
+    if start:
+        learner.restore(start)
+    best, losses = (start.best, start.losses) if start else (Result(job.weights, 0), [(0, learner.validate())])
+    for step in range(start.step + 1 if start else 1, stage.steps + 1):
+        learner.learn(step)
         progress(stage.name, step, stage.steps)
-        if validation and step * CHECKS % stage.steps < CHECKS:
-            losses = validate(averaged, validation)
-            log({f"{stage.name}/{part}": loss for part, loss in losses.items()}, step)
-            misses += 1
-            if sum(losses.values()) < best_loss:
-                best, best_loss, misses = Result(weights_of(averaged.gnn), step), sum(losses.values()), 0
-            if misses == PATIENCE:
-                break
+        if step * CHECKS % stage.steps >= CHECKS:
+            continue
+        weights, averaged = weights_of(learner.gnn), weights_of(learner.averaged.gnn)
+        parts = learner.validate()
+        if not parts or sum(parts.values()) < sum(dict(losses)[best.step].values()):
+            best = Result(averaged, step)
+        losses = [*losses, (step, parts)]
+        finished = step == stage.steps or sum(checked > best.step for checked, _ in losses) == PATIENCE
+        yield Checkpoint(step, weights, averaged, learner.optimiser_state(), best, losses, finished)
+        if finished:
+            break
     progress(stage.name, stage.steps, stage.steps)
-    return best if validation else Result(weights_of(averaged.gnn), stage.steps)
+
+
+def log_losses(stage: Stage, losses: list[tuple[int, dict[str, float]]], log: Log) -> None:
+    for step, parts in losses:
+        if parts:
+            log({f"{stage.name}/{part}": loss for part, loss in parts.items()}, step)
+
+
+class Learner:
+    """One worker's model, its moving average and its optimiser."""
+
+    def __init__(self, job: Job, seat: Seat) -> None:
+        self.stage, self.seat = job.stage, seat
+        self.batches = Batches(job, frozen_gnn(job.shape, job.weights), seat.rank, seat.workers)  # made on the CPU
+        self.gnn, follower = frozen_gnn(job.shape, job.weights), frozen_gnn(job.shape, job.weights)
+        for gnn in (self.gnn, follower):
+            seat.place(gnn)
+        for part in self.stage.trains:
+            self.gnn.get_submodule(part).requires_grad_(True)
+        self.objective, self.averaged = seat.share(Objective(self.gnn)), Objective(follower)
+        self.optimiser = make_optimiser(self.gnn, self.stage)
+        learned = {name: values for name, values in self.gnn.named_parameters() if values.requires_grad}
+        self.learned, self.followers = list(learned.values()), [follower.get_parameter(name) for name in learned]
+
+    def learn(self, step: int) -> None:
+        """One step. Nothing in it reads a value back from the device."""
+        self.find_gradients(step)
+        nn.utils.clip_grad_norm_(self.learned, 1.0, foreach=True)
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["peak"] * schedule(step, self.stage.steps)
+        self.optimiser.step()
+        with torch.no_grad():
+            torch._foreach_lerp_([*self.followers], [*self.learned], max(8 / (step + 8), 0.002))
+
+    def find_gradients(self, step: int) -> None:
+        """Those of the step's whole batch, however many workers share it."""
+        self.optimiser.zero_grad()
+        torch.stack(list(self.objective(self.seat.fetch(self.batches.training(step))).values())).sum().backward()
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        """The moving average's loss in named parts; none if the job has no validation data."""
+        losses = [self.averaged(sample) for sample in self._validation]
+        if not losses:
+            return {}
+        mine = torch.stack([torch.stack(list(parts.values())) for parts in losses]).double().mean(0)
+        return dict(zip(losses[0], self.seat.add_up(mine).tolist(), strict=True))
+
+    @cached_property
+    def _validation(self) -> list[Sample]:
+        return [self.seat.fetch(sample) for sample in self.batches.validation()]
+
+    def optimiser_state(self) -> Weights:
+        states = self.optimiser.state_dict()["state"].items()
+        return {f"{row}/{name}": values.cpu().numpy().copy() for row, own in states for name, values in own.items()}
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        _load(self.gnn, checkpoint.weights)
+        _load(self.averaged.gnn, checkpoint.averaged)
+        states: dict[int, dict[str, torch.Tensor]] = {}
+        for key, values in checkpoint.optimiser.items():
+            row, name = key.split("/")
+            states.setdefault(int(row), {})[name] = torch.tensor(values)
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})
 
 
 def frozen_gnn(shape: Shape, weights: Weights) -> Gnn:
     gnn = Gnn(shape).requires_grad_(False)
-    gnn.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    _load(gnn, weights)
     return gnn
+
+
+def _load(gnn: Gnn, weights: Weights) -> None:
+    gnn.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
 
 
 def weights_of(gnn: Gnn) -> Weights:
@@ -75,9 +143,3 @@ def make_optimiser(gnn: Gnn, stage: Stage) -> torch.optim.Optimizer:
 def schedule(step: int, steps: int) -> float:
     """The share of the peak learning rate: a linear rise, then half a cosine down to a tenth."""
     return min(step / WARM_UP_STEPS, 0.55 + 0.45 * math.cos(math.pi * step / steps))
-
-
-@torch.no_grad()
-def validate(objective: Objective, samples: list[Sample]) -> dict[str, float]:
-    losses = [objective(sample) for sample in samples]
-    return {part: sum(float(loss[part]) for loss in losses) / len(losses) for part in (losses[0] if losses else ())}
