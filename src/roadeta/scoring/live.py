@@ -1,6 +1,7 @@
 """Live data for one model: matched once, and only as far as the questions need it."""
 
 from collections import Counter
+from contextlib import nullcontext
 from threading import Lock
 
 import numpy as np
@@ -31,6 +32,10 @@ class LiveData:
         self._lock = Lock()
         for part in list_parts(settings.live) if self.given else []:
             detect_kind(part, settings)  # refuses a wrong file, even if no question turns out to need it
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy for another process cannot read the sources, so it answers from what has been matched."""
+        return vars(self) | {"_settings": None, "_covered": (-np.inf, np.inf), "_lock": nullcontext()}
 
     def evidence(self, as_of: Array, depart_at: Array) -> Evidence:
         """Evidence that holds all that these questions may use. Rows with a NaN need none."""

@@ -1,7 +1,7 @@
 """A warm model, for asking many times."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings, Source
 from roadeta.core.settings.load import load_settings
+from roadeta.matching.spill import Run
 from roadeta.model.trained import TrainedModel
 from roadeta.scoring.conditions import conditions_of
 from roadeta.scoring.etas import Scored, summarise
@@ -21,9 +22,6 @@ from roadeta.tables.read import detect_kind, list_parts, read_chunks, read_table
 from roadeta.tables.write import check_out, write_chunks
 
 CHUNK_ROWS = 200_000
-
-# Turns chunks of queries, as the reader gives them, into their ETAs, in order.
-MapChunks = Callable[[Iterable[pl.DataFrame]], Iterable[Scored]]
 
 
 class Predictor:
@@ -62,7 +60,7 @@ class Predictor:
         progress: Progress = silent,
         *,
         keep_frame: bool = True,
-        map_chunks: MapChunks | None = None,
+        run: Run = map,
     ) -> Outcome:
         """`score`, with its summary. Without `keep_frame` the ETAs only go to `settings.out`, a chunk at a time."""
         check_out(settings.out)
@@ -72,7 +70,7 @@ class Predictor:
         def frames() -> Iterator[pl.DataFrame]:
             done = 0
             progress("Scoring", done, 0)
-            for frame, found in self.score_chunks(scorer, notes, map_chunks):
+            for frame, found in self.score_chunks(scorer, notes, run):
                 counts.update(found)
                 kept.append(frame if keep_frame else frame.clear())
                 progress("Scoring", done := done + frame.height, 0)
@@ -87,24 +85,30 @@ class Predictor:
             kept[0] if len(kept) == 1 else pl.concat(kept, how="vertical_relaxed"), counts, settings, notes
         )
 
-    def score_chunks(self, scorer: Scorer, notes: list[str], map_chunks: MapChunks | None = None) -> Iterator[Scored]:
+    def score_chunks(self, scorer: Scorer, notes: list[str], run: Run = map) -> Iterator[Scored]:
         """Read and score the scorer's queries, in order. What the reader has to say is added to `notes`."""
         settings = scorer.settings
         if settings.queries is None:
             raise InputError("Give the queries to score.")
         reading = (settings, scorer.zone, list(self.model.attributes))
+        is_here = run is map
+
+        def ready(frame: pl.DataFrame) -> pl.DataFrame:
+            return frame if is_here else scorer.prepare(frame)
+
         if detect_kind(settings.queries, settings, among=("queries", "route_stops")) == "route_stops":
             stops = read_table(settings.queries, "route_stops", *reading)  # whole: a route's rows may lie anywhere
             notes += stops.notes
-            yield scorer.stops(stops.frame)
+            yield from run(scorer.stops, [ready(stops.frame)])
             return
 
         def chunks() -> Iterator[pl.DataFrame]:
-            for table in read_chunks(settings.queries, "queries", *reading, rows=CHUNK_ROWS):
+            rows = CHUNK_ROWS if is_here else settings.cluster.chunk_rows
+            for table in read_chunks(settings.queries, "queries", *reading, rows=rows):
                 notes.extend(table.notes)
-                yield table.frame
+                yield ready(table.frame)
 
-        yield from map_chunks(chunks()) if map_chunks else map(scorer.queries, chunks())
+        yield from run(scorer.queries, chunks())
 
     def run_matrix(self, settings: Settings, progress: Progress = silent) -> Outcome:
         """`matrix`, with its summary."""

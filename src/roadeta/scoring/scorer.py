@@ -9,7 +9,7 @@ import polars as pl
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
 from roadeta.core.observations import ENDS
-from roadeta.core.settings import Settings
+from roadeta.core.settings import INPUTS, Settings
 from roadeta.core.status import Status
 from roadeta.model.estimator import Evidence
 from roadeta.model.trained import TrainedModel
@@ -25,12 +25,13 @@ from roadeta.scoring.etas import (
     eta_table,
     range_levels,
     row_note,
+    time_column,
 )
 from roadeta.scoring.live import STALE_S, LiveData
 from roadeta.scoring.stops import Itineraries, drive_itineraries
-from roadeta.tables.times import local
 
 UNSTATED = "a past arrive_by with live data needs an as_of"
+LONGEST_DRIVE_S = 86_400
 
 
 class Scorer:
@@ -43,6 +44,19 @@ class Scorer:
         self._as_of = stated_as_of(settings, self.zone)
         self._values = given_values(model, settings)
         self._levels = range_levels(settings)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy for another process reads no input: `prepare` must have seen all that it will be asked."""
+        return vars(self) | {"settings": self.settings.model_copy(update=dict.fromkeys(INPUTS))}
+
+    def prepare(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Match all the live data that these queries or stops could use, and return them."""
+        depart_at, arrive_by, stated = (_numbers(frame, name) for name in ("depart_at", "arrive_by", "as_of"))
+        self.live.evidence(np.minimum(self._as_of_for(depart_at, stated), depart_at), depart_at)
+        bounds = arrive_by - np.array([[2 * LONGEST_DRIVE_S], [0]])  # `_meet` looks two drives back
+        as_of = np.minimum(self._as_of_for(bounds, stated), bounds).ravel()
+        self.live.evidence(as_of, as_of)
+        return frame
 
     def queries(self, frame: pl.DataFrame) -> Scored:
         """ETAs for a table of the kind `queries`, or for any chunk of one."""
@@ -93,7 +107,7 @@ class Scorer:
         notes += self._swap_notes(frame, found.status, "lat", "lon")
         table = self._table(keys, found, pooled + notes).with_columns(
             pl.Series("wait_s", visits.wait_s, nan_to_null=True),
-            leave_at=local(pl.lit(pl.Series(visits.leave_at, nan_to_null=True)), self.zone),
+            time_column("leave_at", visits.leave_at, self.zone),
         )
         return Scored(table, self._counts(found, attributes, evidence))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from roadeta.cluster.compute import computing
 from roadeta.core.errors import InputError
 from roadeta.core.observations import attribute_column
 from roadeta.core.outcome import Outcome, Progress, silent
@@ -35,11 +36,16 @@ class Summary:
     names_trips: bool = False  # some of the points have a `trip_id`
 
 
-def match(settings: Settings, progress: Progress = silent, run: Run = map) -> Outcome:
+def match(settings: Settings, progress: Progress = silent) -> Outcome:
     """Match points a batch of vehicles at a time. The rows are in order of vehicle and time."""
     if not settings.points:
         raise InputError("Give the GPS points to match.")
     check_out(settings.out)
+    with computing(settings) as compute:
+        return compute.noted(_match(settings, progress, compute.run))
+
+
+def _match(settings: Settings, progress: Progress, run: Run) -> Outcome:
     progress("Building the network", 0, 0)
     network = load_network(settings)
     zone, summary, kept = settings.timezone or network.timezone, Summary(), []

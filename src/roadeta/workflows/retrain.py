@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from roadeta.cluster.compute import Compute, computing
 from roadeta.core.errors import InputError
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Outcome, Progress, silent
@@ -27,7 +28,7 @@ from roadeta.registry.versions import HOLD, Registry, Version, open_registry
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.tables.times import parse_time
-from roadeta.training.stages import fit_model
+from roadeta.training.stages import RunLoop, fit_model
 from roadeta.workflows.check import inspect
 from roadeta.workflows.intake import Intake, record_faults, take_in
 from roadeta.workflows.models import hold_note
@@ -40,6 +41,11 @@ def retrain(settings: Settings, progress: Progress = silent) -> Outcome:
     if not (settings.points or settings.trips or settings.feed):
         raise InputError("There is nothing to learn from. Give `points`, `trips` or `feed` in the config.")
     settings = settings.model_copy(update={"promote": False})  # only the gate promotes
+    with computing(settings, trains=True) as compute:
+        return compute.noted(_one_night(settings, compute, progress))
+
+
+def _one_night(settings: Settings, compute: Compute, progress: Progress) -> Outcome:
     progress("Reading the map", 0, 0)
     router = Router.build(load_network(settings), settings.routing)
     progress("Waiting for any other retraining", 0, 0)
@@ -47,13 +53,14 @@ def retrain(settings: Settings, progress: Progress = silent) -> Outcome:
         with registry.changing():
             before, champion = registry.versions(), registry.champion()
         known = read_fingerprints(version_folder(registry, champion)) if champion else {}
-        intake = take_in(settings, router, known, progress)
+        intake = take_in(settings, router, known, progress, compute.run)
         if champion is None:
-            action, notes = "trained", _first_training(intake, router, progress)
+            action, notes = "trained", _first_training(intake, router, compute, progress)
         elif reason := _why_rest(intake, known, before):
             action, notes = "nothing", [reason]
         else:
-            action, notes = Challenge(registry, champion, intake, router, progress).run()
+            with compute.training() as run_loop:
+                action, notes = Challenge(registry, champion, intake, router, run_loop, progress).run()
         # Last, so that a run that dies before it has told anyone leaves the telling to the next.
         warnings, is_news = record_faults(intake, registry)
         added = [version.number for version in registry.versions()[len(before) :]]
@@ -62,11 +69,12 @@ def retrain(settings: Settings, progress: Progress = silent) -> Outcome:
     return Outcome(frame, [*notes, *warnings], needs_attention=is_news)
 
 
-def _first_training(intake: Intake, router: Router, progress: Progress) -> list[str]:
+def _first_training(intake: Intake, router: Router, compute: Compute, progress: Progress) -> list[str]:
     warnings = inspect(intake.settings, router.network)
     if not intake.days:
         raise InputError(f"There is no whole day of data before {intake.settings.until} to train on.")
-    return [*warnings, *train_on(intake.days, intake.dropped, router, intake.settings, progress).notes]
+    with compute.training() as run_loop:
+        return [*warnings, *train_on(intake.days, intake.dropped, router, intake.settings, progress, run_loop).notes]
 
 
 def _why_rest(intake: Intake, known: dict[date, str], versions: list[Version]) -> str | None:
@@ -94,6 +102,7 @@ class Challenge:
     champion: Version
     intake: Intake
     router: Router
+    run_loop: RunLoop
     progress: Progress
 
     def run(self) -> tuple[str, list[str]]:
@@ -142,7 +151,14 @@ class Challenge:
     def _fit(self, days: list[Day], parent: TrainedModel, run: Run) -> TrainedModel:
         settings, router = self.intake.settings, self.router
         fitted = fit_model(
-            days, router.network, router, settings, warm_start=parent, log=run.log, progress=self.progress
+            days,
+            router.network,
+            router,
+            settings,
+            warm_start=parent,
+            run_loop=self.run_loop,
+            log=run.log,
+            progress=self.progress,
         )
         run.log(fitted.metrics)
         run.log_data(self.intake.days, self.intake.dropped + Counter(fitted.dropped))

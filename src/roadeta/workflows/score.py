@@ -1,5 +1,6 @@
 """`roadeta score`: queries in, ETAs out."""
 
+from roadeta.cluster.compute import computing
 from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
@@ -11,7 +12,9 @@ from roadeta.tables.write import check_out
 def score(settings: Settings, progress: Progress = silent, *, keep_frame: bool = True) -> Outcome:
     """Without `keep_frame`, the ETAs only go to `settings.out`, and memory does not grow with the queries."""
     check_out(settings.out)
-    return load_predictor(settings, progress).run_score(settings, progress, keep_frame=keep_frame)
+    with computing(settings) as compute:
+        predictor = load_predictor(settings, progress)
+        return compute.noted(predictor.run_score(settings, progress, keep_frame=keep_frame, run=compute.run))
 
 
 def load_predictor(settings: Settings, progress: Progress) -> Predictor:

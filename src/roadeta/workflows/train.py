@@ -6,18 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from roadeta.cluster.compute import computing
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import assess
 from roadeta.evaluation.baselines import fit_baselines
 from roadeta.evaluation.report import write_report
+from roadeta.matching.spill import Run
 from roadeta.registry.tracking import training_run
 from roadeta.registry.versions import Version
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.tables.write import check_out
-from roadeta.training.loop import train_loop
 from roadeta.training.stages import RunLoop, fit_model
 from roadeta.workflows.check import inspect
 from roadeta.workflows.observe import observe_days
@@ -26,13 +27,20 @@ from roadeta.workflows.observe import observe_days
 def train(settings: Settings, progress: Progress = silent) -> Outcome:
     if settings.report:
         check_out(settings.report, None)
+    with computing(settings, trains=True) as compute:
+        router, days, dropped, warnings = prepare(settings, progress, compute.run)
+        with compute.training() as run_loop:
+            outcome = train_on(days, dropped, router, settings, progress, run_loop)
+    return compute.noted(replace(outcome, notes=[*warnings, *outcome.notes]))
+
+
+def prepare(settings: Settings, progress: Progress, run: Run) -> tuple[Router, list[Day], Counter[str], list[str]]:
+    """Check the inputs and observe their days. Also returns what was dropped, and warnings."""
     progress("Reading the map", 0, 0)
     network = load_network(settings)
     warnings = inspect(settings, network)
     router = Router.build(network, settings.routing)
-    days, dropped = observe_days(settings, network, router, progress)
-    outcome = train_on(days, dropped, router, settings, progress)
-    return replace(outcome, notes=[*warnings, *outcome.notes])
+    return router, *observe_days(settings, network, router, progress, run), warnings
 
 
 def train_on(
@@ -41,7 +49,7 @@ def train_on(
     router: Router,
     settings: Settings,
     progress: Progress,
-    run_loop: RunLoop = train_loop,
+    run_loop: RunLoop,
 ) -> Outcome:
     """Fit a model to observed days, judge it beside the baselines on the validation days, and register it."""
     with training_run(settings) as run, TemporaryDirectory(prefix="roadeta-") as scratch:
