@@ -4,6 +4,8 @@ They answer `route_times` as the model does, and owe it nothing but its superseg
 they take the quickest one at the speed limits.
 """
 
+import json
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -141,7 +143,7 @@ class Baselines:
             "ratios": self.averages.ratios,
             "live_ratios": self.live_averages.ratios,
             "live_weights": self.live_averages.live_weights,
-            "trees": np.array([text.encode() for text in self.tree_models], np.bytes_),
+            "trees": np.frombuffer(zlib.compress(json.dumps(self.tree_models).encode()), np.uint8).copy(),
         }
 
     @classmethod
@@ -151,7 +153,7 @@ class Baselines:
             History(model.planning.calendar, *(arrays[name] for name in ("area", *TABLES))),
             Averages(np.zeros_like(arrays["live_weights"]), arrays["ratios"]),
             Averages(arrays["live_weights"], arrays["live_ratios"]),
-            [text.decode() for text in arrays["trees"]],
+            json.loads(zlib.decompress(arrays["trees"].tobytes())),
         )
 
 

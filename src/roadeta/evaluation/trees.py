@@ -12,7 +12,7 @@ from roadeta.roads.network import ROAD_CLASSES, Network
 from roadeta.traffic.clock import SLOTS_PER_DAY, Calendar, slot_of
 
 FEWEST_ROWS = 200
-MOST_TREES, PATIENCE = 400, 20
+MOST_TREES, PATIENCE = 400, 15
 HELD_OUT_EVERY = 8
 TURN_DEGREES = 45
 CLASS_GROUPS = ("motorway", "trunk", "primary", "secondary", "tertiary", "unclassified")  # where each one starts
@@ -63,7 +63,7 @@ def fit_trees(features: Array, usual_s: Array, duration_s: Array, seed: int) -> 
     models = []
     for level in QUANTILE_COLUMNS:
         # The median decides most figures, so it gets the larger share of the time.
-        effort = {"num_leaves": 63, "learning_rate": 0.06} if level == 0.5 else {"num_leaves": 15, "learning_rate": 0.2}
+        effort = {"num_leaves": 31, "learning_rate": 0.08} if level == 0.5 else {"num_leaves": 15, "learning_rate": 0.2}
         booster = lightgbm.train(
             shared | effort | {"alpha": level},
             training,

@@ -18,7 +18,8 @@ from roadeta.workflows.score import score
 from roadeta.workflows.train import train
 
 NAME = "roadeta-demo"
-TOWN = {"size": 27, "days": 8, "vehicles": 60}
+TOWN = {"size": 25, "days": 8, "vehicles": 40}
+EFFORT = 0.3  # of a default training, to keep the wait short
 ETAS, REPORT = "etas.parquet", "report.html"
 MANIFEST = ".roadeta-demo.sha256"  # the checksums of what a demo wrote: only those files may be replaced
 
@@ -55,7 +56,8 @@ def demo(settings: Settings, progress: Progress = silent) -> Outcome:
 
 def _run_commands(town: Town, folder: Path, settings: Settings, progress: Progress) -> Outcome:
     """Of the user's settings, those of the model and its training apply."""
-    shared = settings.model_dump(include={"seed", "roads", "routing", "matching", "gnn", "training"})
+    shared = settings.model_dump(include={"seed", "roads", "routing", "matching", "gnn"})
+    shared["training"] = {"effort": EFFORT} | settings.training.model_dump(exclude_unset=True)
 
     def given(**flags: object) -> Settings:
         return Settings.model_validate(shared | flags)
