@@ -25,7 +25,7 @@ STATUS = pl.Enum([status.name.lower() for status in Status])
 
 def status_names(codes: Array) -> pl.Series:
     """The `status` column for these codes."""
-    return _NAMES.gather(codes)
+    return _NAMES[codes]
 
 
 _NAMES = pl.Series("status", STATUS.categories, STATUS)
