@@ -10,7 +10,6 @@ Nothing heavy is imported until a function is called.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from importlib import import_module
@@ -31,8 +30,6 @@ Location = str | Path | None
 Names = str | Sequence[str] | None
 Values = Mapping[str, object] | Names
 Numbers = float | Sequence[float] | None
-
-_log = logging.getLogger("roadeta")
 
 
 def demo(*, out: Location = None, **settings: Any) -> pl.DataFrame:
@@ -187,7 +184,7 @@ def models(
     }
     if action not in actions:
         raise InputError(f"models has no action {action!r}. It has: {', '.join(actions)}.")
-    return _frame(actions[action](*values, **named))
+    return actions[action](*values, **named).logged()
 
 
 def load(model: str | Path) -> Predictor:
@@ -207,10 +204,4 @@ def _run(command: str, arguments: dict[str, Any]) -> pl.DataFrame:
     from roadeta.core.settings.load import load_settings
 
     others = arguments.pop("settings")
-    return _frame(workflow(command)(load_settings(**arguments, **others)))
-
-
-def _frame(outcome: Outcome) -> pl.DataFrame:
-    for note in outcome.notes:
-        _log.log(logging.WARNING if outcome.needs_attention else logging.INFO, "%s", note)
-    return outcome.frame
+    return workflow(command)(load_settings(**arguments, **others)).logged()

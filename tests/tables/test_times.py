@@ -85,7 +85,7 @@ def test_a_time_that_a_clock_change_skips_or_repeats_is_reported(cell):
         parse_time(cell, ZONE)
 
 
-@pytest.mark.parametrize("cells", [[45443.585], [20240531], pl.Series([NOON], dtype=pl.Float32)])
+@pytest.mark.parametrize("cells", [[45443.585], [20240531], ["1.71716E+12"], pl.Series([NOON], dtype=pl.Float32)])
 def test_numbers_that_only_look_like_unix_time_are_refused(cells):
     with pytest.raises(InputError, match="column 'depart_at'"):
         column("depart_at", cells)

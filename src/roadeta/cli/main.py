@@ -106,7 +106,7 @@ def score(
     set: flag.Set = None,
 ) -> None:
     """Give each query, or each stop of a route, an ETA and a range."""
-    run_command("score", locals(), needs_out=True)
+    run_command("score", locals(), needs_out=True, keep_frame=False)
 
 
 @app.command()
@@ -211,8 +211,9 @@ def retrain(
 @app.command()
 def tune(
     trials: flag.Trials = None,
-    out: flag.Out = None,
+    out: flag.OutConfig = None,
     ray: flag.Ray = None,
+    workers: flag.Workers = None,
     gpu: flag.Gpu = None,
     config: flag.Config = None,
     set: flag.Set = None,

@@ -47,16 +47,19 @@ Model = Annotated[
 At = Annotated[str | None, Option(metavar="TIME", help='Such as "2024-05-31 14:00", or now.')]
 AsOf = Annotated[str | None, Option(metavar="TIME", help="Use only live data known by this time.")]
 Lead = Annotated[float | None, Option(metavar="MINUTES", help="Predict this long before each departure.")]
-Quantile = Annotated[list[float] | None, Option(metavar="Q", help="Add a quantile, such as 0.95. Repeatable.")]
+Quantile = Annotated[
+    list[float] | None, Option(metavar="Q", help="Add a quantile, such as 0.95. An arrive_by meets the highest given.")
+]
 Horizon = Annotated[list[float] | None, Option(metavar="MINUTES", help="How far ahead to look. Repeatable.")]
 Level = Annotated[str | None, Option(metavar="segment|supersegment", help="What each row covers.")]
 Format = Annotated[str | None, Option(metavar="osrm", help="Write a speed file for OSRM.")]
 
 Out = Annotated[str | None, Option(metavar="F", help="Where to write. The ending picks the format.")]
 OutFolder = Annotated[str | None, Option(metavar="DIR", help="Where to write the files and the report.")]
+OutConfig = Annotated[str | None, Option(metavar="YAML", help="Where to write the best settings.")]
 TurnsOut = Annotated[str | None, Option(metavar="F", help="With --format osrm, write a turn file too.")]
 Report = Annotated[str | None, Option(metavar="HTML", help="Where to write the report.")]
 
 Ray = Annotated[str | None, Option(metavar="local|ADDRESS", help="Run on Ray.", rich_help_panel=_RAY)]
-Workers = Annotated[int | None, Option(metavar="N", help="How many workers train together.", rich_help_panel=_RAY)]
+Workers = Annotated[int | None, Option(metavar="N", help="How many Ray workers to use.", rich_help_panel=_RAY)]
 Gpu = Annotated[bool | None, Option("--gpu", help="Train on GPUs.", rich_help_panel=_RAY)]

@@ -17,18 +17,16 @@ if TYPE_CHECKING:
 FAILED, WRONG_INPUT, NEEDS_ATTENTION = 1, 2, 3
 
 
-class _Stopped(KeyboardInterrupt):
-    """A signal asked us to stop. As an exception, it unwinds every unfinished write, just as Ctrl-C does."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
+_signals: list[int] = []  # those that asked us to stop
 
 
-def run_command(command: str, flags: dict[str, Any], *, needs_out: bool = False) -> None:
+def run_command(command: str, flags: dict[str, Any], *, needs_out: bool = False, **options: Any) -> None:
+    """`flags` fill the settings, and `options` go to the workflow as they are."""
+
     def work(settings: "Settings", progress: "Progress") -> "Outcome":
         if needs_out and settings.out is None:
             raise InputError(f"{command} needs a file to write: give --out.")
-        return workflow(command)(settings, progress)
+        return workflow(command)(settings, progress, **options)
 
     run(work, flags)
 
@@ -41,21 +39,26 @@ def run(work: Callable[["Settings", "Progress"], "Outcome"], flags: dict[str, An
         settings = load_settings(**{flag: value for flag, value in flags.items() if value not in (None, [])})
         with display.showing_progress() as progress:
             outcome = work(settings, progress)
-    except (RoadetaError, OSError) as error:
+    except BaseException as error:
+        if _signals:  # native code that was interrupted raises whatever it likes
+            display.show_error("Interrupted. Nothing unfinished was kept.")
+            raise typer.Exit(128 + _signals[0]) from None
+        if not isinstance(error, RoadetaError | OSError):
+            raise
         display.show_error(str(error))
         raise typer.Exit(WRONG_INPUT if isinstance(error, InputError) else FAILED) from None
-    except KeyboardInterrupt as stop:
-        display.show_error("Interrupted. Nothing unfinished was kept.")
-        raise typer.Exit(128 + (stop.number if isinstance(stop, _Stopped) else signal.SIGINT)) from None
     display.show(outcome)
     if outcome.needs_attention:
         raise typer.Exit(NEEDS_ATTENTION)
 
 
 def stop_cleanly_on_signals() -> None:
-    def stop(number: int, frame: FrameType | None) -> None:
-        raise _Stopped(number)
+    """Treat every request to stop as Ctrl-C: its exception unwinds, and so removes, each unfinished write."""
 
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, a hang-up stays ignored
+    def stop(number: int, frame: FrameType | None) -> None:
+        _signals.append(number)
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, stop)

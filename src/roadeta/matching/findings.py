@@ -162,26 +162,24 @@ def _about_place(sample: Sample, network: Network, settings: Settings) -> Iterat
 
 def _about_clock(sample: Sample, network: Network, zone: str) -> Iterator[Finding]:
     """Times read in the wrong zone move the day's traffic into the night."""
-    hour = local(pl.col("time"), zone).dt.hour().alias("hour")
-    moving = _feed_speeds(sample) if sample.kind == "feed" else _steps(sample, network).filter(pl.col("kmh") > 5)
-    speeds = moving.group_by(hour).agg(pl.median("kmh"), pl.len()).filter(pl.col("len") >= 30).sort("kmh")
-    rows = sample.quarters.rename({"first": "time"}).group_by(hour).agg(pl.sum("rows")).sort("rows")
-    advice = f"Are the times really in {zone}? If they are UTC, write them with a Z, or as Unix time."
-    if speeds.height >= 6 and speeds["kmh"][0] < 0.9 * speeds["kmh"][-1]:
-        slowest, fastest = speeds["hour"][0], speeds["hour"][-1]
-        if slowest < 5:
-            yield Finding(
-                sample.kind, "warning", f"The rush hour is at {slowest} a.m.: traffic is slowest then. {advice}"
-            )
-            return
-        if 9 <= fastest <= 19 and speeds["hour"].is_between(1, 4).sum() == 4:
-            problem = f"Traffic is faster at {fastest}:00 than at night, so the rush hours look shifted."
-            yield Finding(sample.kind, "warning", f"{problem} {advice}")
-            return
-    if rows.height >= 12 and 1 <= rows["hour"][-1] <= 4 and rows["rows"][-1] > 1.5 * sample.rows / rows.height:
-        yield Finding(
-            sample.kind, "warning", f"The rush hour is at {rows['hour'][-1]} a.m.: most rows are then. {advice}"
-        )
+    hour, speed = pl.col("hour"), pl.col("speed")
+    hour_of = local(pl.col("time"), zone).dt.hour().alias("hour")
+    speeds = _speeds(sample, network).group_by(hour_of).agg(speed.median(), pl.len()).filter(pl.col("len") >= 30)
+    slowest, contrast, night_to_day = speeds.select(
+        slowest=hour.sort_by(speed).first(),
+        contrast=speed.max() / speed.min(),
+        night_to_day=speed.filter(hour < 5).median() / speed.filter(hour.is_between(8, 18)).median(),
+    ).row(0)
+    rows = sample.quarters.rename({"first": "time"}).group_by(hour_of).agg(pl.sum("rows"))
+    busiest, most = rows.sort("rows", "hour").row(-1)
+    if speeds.height >= 6 and contrast > 1.1 and (slowest < 5 or (night_to_day or 1) < 0.97):
+        sign = f"The rush hour is at {slowest:02}:00, and traffic is slow at night."
+    elif rows.height >= 12 and 1 <= busiest <= 4 and most > 1.5 * sample.rows / rows.height:
+        sign = f"The rush hour is at {busiest:02}:00: no other hour has as many rows."
+    else:
+        return
+    advice = f"Is {zone} the right time zone? Times in UTC need a Z or an offset, or to be Unix time."
+    yield Finding(sample.kind, "warning", f"{sign} {advice}")
 
 
 def _steps(sample: Sample, network: Network) -> pl.DataFrame:
@@ -203,12 +201,17 @@ def _steps(sample: Sample, network: Network) -> pl.DataFrame:
     return steps.filter(pl.col("seconds") > 0).drop_nulls()
 
 
-def _feed_speeds(sample: Sample) -> pl.DataFrame:
-    """Each row's speed, as a multiple of its link's usual one."""
+def _speeds(sample: Sample, network: Network) -> pl.DataFrame:
+    """The `time` of rows in motion, and a `speed` in any unit that lets hours be compared."""
     runs = sample.runs
-    speed = pl.col("speed_kmh") if "speed_kmh" in runs else 1 / pl.col("travel_time_s")
-    link = [name for name in ("link_id", "from_node", "to_node") if name in runs]
-    return runs.select("time", kmh=speed / speed.median().over(link)).drop_nulls()
+    if sample.kind == "feed":
+        speed = pl.col("speed_kmh") if "speed_kmh" in runs else 1 / pl.col("travel_time_s")
+        speed /= speed.median().over(name for name in ("link_id", "from_node", "to_node") if name in runs)
+    elif "origin_lat" not in runs and (routes := [name for name in ("nodes", "links") if name in runs]):
+        speed = pl.col(routes[0]).list.len() / pl.col("duration_s")
+    else:
+        return _steps(sample, network).filter(pl.col("kmh") > 5).select("time", speed="kmh")
+    return runs.select("time", speed=speed).drop_nulls()
 
 
 def _positions(runs: pl.DataFrame) -> tuple[Array, Array]:

@@ -1,6 +1,8 @@
 """Reads numbers, ids, lists and attributes however they are stored. A cell that cannot be read becomes null."""
 
 import hashlib
+import re
+import unicodedata
 from collections.abc import Callable
 from typing import Literal
 
@@ -15,11 +17,8 @@ DecimalMark = Literal["point", "comma"]
 # What exports write in place of nothing.
 BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
 _TRUE, _FALSE = ["1", "on", "yes", "y", "t"], ["0", "off", "no", "n", "f"]
-_ATTRIBUTE_WORDS = {
-    **dict.fromkeys(["true", "True", "TRUE"], "1"),
-    **dict.fromkeys(["false", "False", "FALSE"], "0"),
-    **dict.fromkeys(["nan", "NaN", "null", "NULL", "#N/A", "\\N"]),
-}
+_ATTRIBUTE_WORDS = {"true": "1", "false": "0", "nan": None, "null": None, "#n/a": None, "\\n": None}
+_PADDING = " \t\r\n\xa0\0"
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
 _PROOF: dict[DecimalMark, str] = {
     "point": r"^[-+]?(\d*|\d{1,3}(,\d{3})+)\.\d+$|^[-+]?\d{1,3}(,\d{3}){2,}$",
@@ -35,27 +34,23 @@ def text(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.String)
     if cells.dtype == pl.List:  # osmnx keeps a list where merged ways disagree
         return cells.cast(pl.List(pl.String)).list.join(";")
-    return cells.cast(pl.String).str.strip_chars(" \t\r\n\xa0\0").replace("", None)
+    return cells.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
 
 
 def key(cells: pl.Series) -> pl.Series:
     """Ids that must agree between tables, one of which may have passed through floats."""
-    return text(cells) if cells.dtype.is_numeric() else _without_zero_decimals(text(cells))
+    return text(cells) if cells.dtype.is_numeric() else _respell(cells, _key)
 
 
 def attribute(cells: pl.Series) -> pl.Series:
     """One spelling for each value: `1`, `1.0`, `"1"` and `True` all give `"1"`."""
-    if cells.dtype == pl.Boolean:
-        return cells.cast(pl.UInt8).cast(pl.String)
-    if cells.dtype.is_numeric():
-        return text(cells)
-    spelled = _without_zero_decimals(text(cells).str.normalize("NFC"))
-    return spelled.replace(_ATTRIBUTE_WORDS)
+    return text(cells) if cells.dtype.is_numeric() else _respell(cells, attribute_value)
 
 
 def attribute_value(value: object) -> str | None:
     """`attribute`, for one value."""
-    return attribute(pl.Series([str(value)]))[0]
+    word = _key(unicodedata.normalize("NFC", str(value)))
+    return word and _ATTRIBUTE_WORDS.get(word.lower(), word)
 
 
 def flag(cells: pl.Series) -> pl.Series:
@@ -151,8 +146,8 @@ def keys(cells: pl.Series) -> pl.Series:
 
 
 def refuse_long_routes(lists: pl.Series) -> None:
-    if lists.len() and (longest := lists.list.len().fill_null(0).to_numpy().max()) > MAX_ROUTE_POINTS:
-        raise InputError(f"a route has {longest:,} points, over the limit of {MAX_ROUTE_POINTS:,}. Split it")
+    if lists.len() and (longest := np.fmax.reduce(lists.list.len().to_numpy())) > MAX_ROUTE_POINTS:
+        raise InputError(f"a route has {longest:,.0f} points, over the limit of {MAX_ROUTE_POINTS:,}. Split it")
 
 
 def _each(lists: pl.Series, read: Callable[[pl.Series], pl.Series], dtype: pl.DataType) -> pl.Series:
@@ -160,15 +155,17 @@ def _each(lists: pl.Series, read: Callable[[pl.Series], pl.Series], dtype: pl.Da
     if lists.dtype == pl.Array:
         lists = lists.arr.to_list()
     refuse_long_routes(lists)
-    if lists.dtype != pl.List(dtype) or dtype == pl.String:
+    if isinstance(lists.dtype, pl.List) and lists.dtype.inner.is_integer():
+        lists = lists.cast(pl.List(dtype), strict=False)
+    else:
         import pyarrow as pa
 
         arrow = lists.rechunk().to_arrow()
         elements = read(pl.Series(arrow.values)).to_arrow()
         offsets = pa.array(arrow.offsets.to_numpy())
         lists = pl.Series(pa.LargeListArray.from_arrays(offsets, elements, mask=arrow.is_null()))
-    cell = pl.lit(lists)
-    return pl.select(pl.when(cell.list.drop_nulls().list.len() == cell.list.len()).then(cell)).to_series()
+    has_gap = lists.list.contains(None)
+    return pl.select(pl.when(~has_gap).then(lists)).to_series() if has_gap.any() else lists
 
 
 def _finite(numbers: pl.Series) -> pl.Series:
@@ -184,5 +181,12 @@ def _tidy(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars().str.replace_all(r"[\s'’](\d{3})", "$1").str.replace("−", "-")
 
 
-def _without_zero_decimals(cells: pl.Series) -> pl.Series:
-    return cells.str.replace(r"^(-?\d+)[.,]00?$", "$1")
+def _key(cell: str) -> str | None:
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", cell.strip(_PADDING)) or None
+
+
+def _respell(cells: pl.Series, spell: Callable[[str], str | None]) -> pl.Series:
+    """Such columns have few distinct values, and seldom one that changes."""
+    cells = cells.cast(pl.String)
+    changes = {cell: spelled for cell in cells.unique() if cell is not None and (spelled := spell(cell)) != cell}
+    return cells.replace(changes) if changes else cells

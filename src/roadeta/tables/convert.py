@@ -24,6 +24,7 @@ _READERS = {
     "line": line,
 }
 _FLOAT32_SECONDS = 2**24  # the last whole number before float32 skips some
+_ROUNDED = r"^[0-9][.,][0-9]{1,5}E\+[0-9]+$"
 _NOT_UNIX = {"a spreadsheet's day numbers": (30_000, 60_000), "dates without separators": (19_700_101, 21_000_101)}
 
 
@@ -60,6 +61,8 @@ def _refuse_false_unix_times(cells: pl.Series, seconds: Array) -> None:
     latest = np.fmax.reduce(seconds, initial=0)
     if cells.dtype == pl.Float32 and latest > _FLOAT32_SECONDS:
         raise InputError("32-bit floats round these times to minutes. Export them again as 64-bit numbers")
+    if cells.dtype == pl.String and latest and cells.str.contains(_ROUNDED).all():
+        raise InputError("a spreadsheet has rounded these times to six digits. Export them again, with every digit")
     for notation, (low, high) in _NOT_UNIX.items():
         if low <= latest <= high and np.nanmin(seconds) >= low:
             raise InputError(

@@ -223,7 +223,7 @@ def _from_pandas(column: Any) -> pl.Series:
         lon_lat = column.to_crs(4326) if column.crs else column
         return pl.Series(lon_lat.to_wkb().tolist(), dtype=pl.Binary, strict=False)
     if column.dtype != object:
-        return pl.from_pandas(column)
+        return pl.Series(column)
     import pyarrow as pa
 
     try:
@@ -232,4 +232,6 @@ def _from_pandas(column: Any) -> pl.Series:
     except (pa.ArrowException, OverflowError):
         pass
     # Shapes, mixed types, and times that may mix zones: each has a text form that we read.
-    return pl.Series([None if gone else str(cell) for cell, gone in zip(column, column.isna(), strict=True)], dtype=str)
+    return pl.Series(
+        [None if gone else str(cell) for cell, gone in zip(column, column.isna(), strict=True)], dtype=pl.String
+    )

@@ -39,7 +39,10 @@ UNITS = {
     "length_km": ("length_m", 1000.0),
 }
 
-OSM_TAGS = ("highway", "maxspeed", "lanes", "name", "oneway", "junction", "access", "service", "surface")
+OSM_TAGS = (
+    "highway", "maxspeed", "lanes", "name", "oneway", "junction", "service", "route",
+    "access", "vehicle", "motor_vehicle", "motorcar", "hgv", "maxheight", "maxweight",
+)  # fmt: skip
 
 
 def _position(prefix: str, others: str) -> dict[str, Column]:

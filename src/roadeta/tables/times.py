@@ -56,11 +56,8 @@ def read_times(cells: pl.Series, zone: str, order_for: Callable[[str], DateOrder
     cells = cells.cast(pl.String)
     first = next(iter(cells.drop_nulls().head(1) if cells.has_nulls() else cells), "")
     if first[4:5] == "-":
-        offset = "%#z" if first.endswith("Z") or "+" in first or "-" in first[10:] else ""
-        layout = f"%Y-%m-%d{'T' if 'T' in first[:11] else ' '}%H:%M:%S%.f{offset}"
-        seconds, skipped = _from_datetimes(
-            cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False), zone
-        )
+        datetimes = cells.str.to_datetime(_iso_layout(first), time_unit="us", strict=False, cache=False)
+        seconds, skipped = _from_datetimes(datetimes, zone)
     else:
         seconds, skipped = _unix(degrees(cells)), 0
     left = np.isnan(seconds)
@@ -116,6 +113,15 @@ def local(seconds: pl.Expr, zone: str) -> pl.Expr:
     """Unix seconds as times in a zone, to the millisecond."""
     microseconds = (seconds * 1e3).round().cast(pl.Int64, strict=False) * 1000
     return microseconds.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
+
+
+def _iso_layout(example: str) -> str:
+    if ":" not in example:
+        return "%Y-%m-%d"
+    separator = "T" if "T" in example else " "
+    seconds = ":%S%.f" if example[16:17] == ":" else ""
+    offset = "%#z" if example.endswith("Z") or "+" in example or "-" in example[10:] else ""
+    return f"%Y-%m-%d{separator}%H:%M{seconds}{offset}"
 
 
 def _unix(numbers: pl.Series) -> Array:

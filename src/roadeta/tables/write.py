@@ -98,10 +98,10 @@ def write_geo(layers: Mapping[str, Any], path: str | Path) -> None:
     with atomic_path(path) as draft:
         if str(path).lower().endswith(".geojson"):
             name, layer = next(iter(layers.items()))
-            layer.to_file(draft, layer=name, driver="GeoJSON")
+            layer.to_file(draft, layer=name, driver="GeoJSON", use_arrow=True)
         else:
             for name, layer in layers.items():
-                layer.to_file(draft, layer=name, driver="GPKG")
+                layer.to_file(draft, layer=name, driver="GPKG", use_arrow=True)
 
 
 def _upload(draft: Path, url: str) -> None:

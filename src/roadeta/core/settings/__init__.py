@@ -122,7 +122,7 @@ class Settings(Section):
     at: Time | None = None
     """The time of a matrix or forecast."""
     quantile: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], OneOrMany] = []
-    """Quantiles to add to the ETAs, such as 0.95."""
+    """Quantiles to add to the ETAs, such as 0.95. An `arrive_by` meets the highest."""
     horizon: Annotated[list[Annotated[float, Field(ge=0)]], OneOrMany] = []
     """Minutes after `at` to forecast."""
     level: Literal["segment", "supersegment"] = "segment"
@@ -141,7 +141,7 @@ class Settings(Section):
     ray: str | None = None
     """`local`, or the address of a Ray cluster to run on."""
     workers: int = Field(1, ge=1)
-    """How many Ray workers train together."""
+    """How many Ray workers train, match, score or run trials."""
     gpu: bool = False
     """Train on GPUs."""
     trials: int = Field(8, ge=1)

@@ -1,0 +1,86 @@
+import polars as pl
+import pytest
+
+import roadeta
+from roadeta import InputError
+
+
+@pytest.fixture(scope="module")
+def points(town):
+    return pl.read_parquet(town.points)
+
+
+@pytest.fixture(scope="module")
+def trips(town):
+    return pl.read_parquet(town.trips)
+
+
+def findings(town, level, **inputs):
+    return " ".join(roadeta.check(map=town.map, **inputs).filter(level=level)["finding"])
+
+
+def test_it_says_what_it_understood(town, points):
+    said = findings(town, "info", points=points.rename({"lat": "Latitude"}), attribute=town.attribute)
+    vehicles = points["vehicle_id"].n_unique()
+    for fact in (town.timezone, "lat (your 'Latitude')", f"{points.height:,} rows, {vehicles} vehicles", "'truck'"):
+        assert fact in said
+    assert "from 2024-06-03" in said
+    assert "A fix every 20 s" in said
+
+
+def test_sound_data_gets_no_warning_but_for_its_size(town):
+    frame = roadeta.check(map=town.map, points=town.points, trips=[town.trips, town.test_routes])
+    assert frame.filter(level="warning")["finding"].str.starts_with("This is little data").to_list() == [True, True]
+
+
+def test_swapped_coordinates_are_refused(town, points):
+    with pytest.raises(InputError, match="swapped"):
+        roadeta.check(map=town.map, points=points.rename({"lat": "lon", "lon": "lat"}))
+
+
+def test_the_wrong_map_is_refused(town, points):
+    with pytest.raises(InputError, match=r"off the map.*wrong map"):
+        roadeta.check(map=town.map, points=points.with_columns(pl.col("lat") - 1))
+
+
+def test_nodes_of_another_map_are_refused(town):
+    with pytest.raises(InputError, match="ids are not the map's"):
+        roadeta.check(map=town.map, trips=pl.read_parquet(town.test_routes).with_columns(pl.col("nodes") + 10**9))
+
+
+def test_a_map_that_covers_little_of_the_data_is_a_warning(town, points):
+    moved = points.with_columns(pl.col("lat") - (pl.col("timestamp").dt.day() > 3))
+    assert "are on the map, and the rest" in findings(town, "warning", points=moved)
+
+
+def test_a_rush_hour_at_night_is_a_warning(town, points):
+    shifted = points.with_columns(pl.col("timestamp").dt.offset_by("-5h"))
+    assert "rush hour is at" in findings(town, "warning", points=shifted)
+
+
+def test_vehicles_that_are_mixed_up_are_a_warning(town, points):
+    assert "columns.vehicle_id" in findings(town, "warning", points=points.rename({"vehicle_id": "Kennzeichen"}))
+
+
+def test_minutes_taken_for_seconds_are_a_warning(town, trips):
+    assert "duration_min" in findings(town, "warning", trips=trips.with_columns(pl.col("duration_s") / 60))
+
+
+def test_a_misspelt_column_of_ours_is_a_warning(town):
+    assert "Did you mean 'vehicle_id'" in findings(town, "warning", trips=town.trips, columns={"vehicel_id": "cab"})
+
+
+def test_an_attribute_that_no_input_has_is_refused(town):
+    with pytest.raises(InputError, match="No input has a column called 'colour'"):
+        roadeta.check(map=town.map, trips=town.trips, attribute="colour")
+
+
+def test_only_the_period_asked_for_is_described(town):
+    assert ": 1 day, from 2024-06-04" in findings(
+        town, "info", trips=town.trips, since="2024-06-04", until="2024-06-05"
+    )
+
+
+def test_training_runs_the_same_checks_first(town, points):
+    with pytest.raises(InputError, match="swapped"):
+        roadeta.train(map=town.map, points=points.rename({"lat": "lon", "lon": "lat"}))
