@@ -20,7 +20,7 @@ from roadeta.roads.network import Network
 IDS = ("vehicle_id", "trip_id")
 ATTRIBUTES = cs.starts_with(attribute_column(""))
 
-STAY_ERRORS = 2.5  # a stay takes in fixes within this many GPS errors of its first
+STAY_ERRORS = 2.0  # a stay takes in fixes within this many GPS errors of its first
 STANDING_KMH = 2.0
 HEADING_KMH = 5.0  # a receiver's heading is noise at lower speeds
 

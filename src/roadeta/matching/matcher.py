@@ -14,11 +14,12 @@ from roadeta.matching.viterbi import Candidates, Rules, States, Stays, backtrack
 from roadeta.roads.index import nearby
 from roadeta.roads.network import Network, points_at
 
-CANDIDATES = 12
+CANDIDATES = 16
 BLOCK_STAYS = 8192
-DETOUR_S_PER_NAT = 5.0
+DETOUR_S_PER_NAT = 6.0
 OUTLIER = 10.0
-SPARSE_BEAM, DENSE_BEAM = 7.0, 25.0
+SLACK_S = 20.0
+SPARSE_BEAM, DENSE_BEAM = 4.0, 20.0
 HUBER = 2.0
 WRONG_HEADING = 3.0  # the score of driving against a reported heading; bounded, since headings can be stale
 
@@ -83,6 +84,7 @@ class Matcher:
             ticks_per_nat=DETOUR_S_PER_NAT * TICKS_PER_S,
             backward_m_per_nat=float(self.settings.gps_error_m),
             outlier=OUTLIER,
+            slack_s=SLACK_S,
             sparse_beam=SPARSE_BEAM,
             dense_beam=DENSE_BEAM,
             rewind=not causal,

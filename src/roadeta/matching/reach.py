@@ -17,6 +17,9 @@ from roadeta.roads.network import Network
 
 TICKS_PER_S = 16
 MAX_TICKS = 2**19 - 2
+LEAST_GROWTH_S = 10
+BUCKET_BITS = 4
+MAX_QUEUE = 2**24
 BLOCK = 16
 RANK_BITS = 12  # an entry is `(ticks + 1) << RANK_BITS | rank of the segment before`, or 0 beyond the radius
 
@@ -24,7 +27,7 @@ RANK_BITS = 12  # an entry is `(ticks + 1) << RANK_BITS | rank of the segment be
 TIME_SHARE = 0.6
 USUAL_SPEED_MS = 11.0
 RIGHT_ANGLE_S = 4.0
-U_TURN_S = 20.0
+U_TURN_S = 10.0
 ILLEGAL_TURN_S = 20.0  # finite, because maps are wrong and some vehicles are exempt
 END_ONLY_FACTOR = 1.5
 
@@ -63,9 +66,9 @@ class Scratch(NamedTuple):
 
     entry: Array  # [segments]
     place: Array  # [blocks]
-    settled: Array  # [segments]
-    bucket: Array  # [ticks]: the last item queued at each cost
-    queue: Array  # [turns, 2]: a segment, and the item queued before it at the same cost
+    reached: Array  # [segments + 1]
+    bucket: Array  # the last item queued in each range of costs, or 0
+    queue: Array  # [items, 3]: a segment, its cost, and the item queued before it in its bucket
 
 
 def build_graph(network: Network) -> Graph:
@@ -81,7 +84,7 @@ def build_graph(network: Network) -> Graph:
         network.length_m,
         np.clip(np.rint(seconds * TICKS_PER_S), 1, MAX_TICKS).astype(np.int32),
         network.turn_ptr,
-        network.turn_to,
+        network.turn_to.astype(np.uint32),
         np.rint(turn_s * TICKS_PER_S).astype(np.int32),
         incoming,
         ptr[network.tail],
@@ -99,11 +102,11 @@ def empty_cache(graph: Graph, size_bytes: int) -> Cache:
 def empty_scratch(graph: Graph) -> Scratch:
     segments = len(graph.ticks)
     return Scratch(
-        np.zeros(segments, np.int32),
+        np.zeros(segments, np.uint32),
         np.zeros(segments // BLOCK + 1, np.int32),
-        np.empty(segments, np.int32),
-        np.empty(MAX_TICKS + 1, np.int32),
-        np.empty((2 * len(graph.turn_to), 2), np.int32),
+        np.empty(segments + 1, np.uint32),
+        np.empty((MAX_TICKS >> BUCKET_BITS) + 1, np.uint32),
+        np.empty((min((len(graph.turn_to) + 1) << (BUCKET_BITS + 1), MAX_QUEUE), 3), np.uint32),
     )
 
 
@@ -158,11 +161,14 @@ def segment_before(graph: Graph, words: Array, handle: int, segment: int) -> int
 
 
 @kernel
-def build_row(graph: Graph, cache: Cache, scratch: Scratch, source: int, radius: int) -> int:
-    """Search from a segment, publish its row, and return the handle."""
+def widen(graph: Graph, cache: Cache, scratch: Scratch, source: int, lacking: float) -> None:
+    """Publish a wider row for a segment: by `lacking` ticks if that is known, and enough that this happens seldom."""
+    radius = radius_of(cache.handle[source])
+    radius += max(int(lacking) + 1 if lacking < np.inf else 0, radius // 3, LEAST_GROWTH_S * TICKS_PER_S)
+    radius = min(radius, MAX_TICKS)
     count = _search(graph, scratch, source, radius)
     blocks = 0
-    for segment in scratch.settled[:count]:
+    for segment in scratch.reached[:count]:
         if scratch.place[segment // BLOCK] == 0:
             blocks += 1
             scratch.place[segment // BLOCK] = blocks
@@ -176,7 +182,7 @@ def build_row(graph: Graph, cache: Cache, scratch: Scratch, source: int, radius:
     words, handle = cache.words, radius << 40 | slot_bits << 32 | first
     for word in range(first * BLOCK, (first + table_blocks + blocks) * BLOCK):
         words[word] = 0
-    for segment in scratch.settled[:count]:
+    for segment in scratch.reached[:count]:
         block = segment // BLOCK
         if scratch.place[block]:
             place, slot = first + table_blocks + scratch.place[block] - 1, _slot_of(words, handle, block)
@@ -184,33 +190,40 @@ def build_row(graph: Graph, cache: Cache, scratch: Scratch, source: int, radius:
             for member in range(block * BLOCK, min((block + 1) * BLOCK, len(scratch.entry))):
                 words[place * BLOCK + member % BLOCK], scratch.entry[member] = scratch.entry[member], 0
     _atomic_max(cache.handle, source, handle)
-    return handle
 
 
 @kernel
 def _search(graph: Graph, scratch: Scratch, source: int, radius: int) -> int:
-    """Dijkstra with a bucket per tick. Ties go to the lowest rank, so a wider row agrees with a narrower one."""
+    """Dijkstra over coarse buckets of cost, which now and then visits a segment twice. Counts the segments reached.
+
+    Ties go to the lowest rank, so a wider row agrees with a narrower one. The inner loop selects rather than branches.
+    """
     entry, bucket, queue = scratch.entry, scratch.bucket, scratch.queue
-    for ticks in range(radius + 1):
-        bucket[ticks] = -1
-    segment, leave, now, queued, count = source, 0, 0, 0, 0
+    last_bucket = radius >> BUCKET_BITS
+    for number in range(last_bucket + 1):
+        bucket[number] = 0
+    segment, leave, now, queued, count = source, 0, 0, 1, 0
     while True:
+        if queued + graph.turn_ptr[segment + 1] - graph.turn_ptr[segment] > len(queue):
+            raise MemoryError("A search for the path between two fixes spread over too many roads. Lower max_gap_s.")
+        rank = graph.rank[segment]
         for turn in range(graph.turn_ptr[segment], graph.turn_ptr[segment + 1]):
             onto, ticks = graph.turn_to[turn], leave + graph.turn_ticks[turn]
-            known, offer = entry[onto], (ticks + 1) << RANK_BITS | graph.rank[segment]
-            if ticks <= radius and (known == 0 or offer < known):
-                entry[onto] = offer
-                if ticks != ticks_of(known):
-                    queue[queued, 0], queue[queued, 1], bucket[ticks] = onto, bucket[ticks], queued
-                    queued += 1
+            if ticks > radius:
+                continue
+            known, offer, number = entry[onto], (ticks + 1) << RANK_BITS | rank, np.uint32(ticks >> BUCKET_BITS)
+            is_cheaper = (known == 0) | (ticks < ticks_of(known))
+            scratch.reached[count], entry[onto] = onto, offer if is_cheaper else min(offer, known)
+            queue[queued, 0], queue[queued, 1], queue[queued, 2] = onto, ticks, bucket[number]
+            bucket[number] = queued if is_cheaper else bucket[number]
+            count, queued = count + (known == 0), queued + is_cheaper
         while True:
-            while bucket[now] < 0:
+            while bucket[now] == 0:
                 now += 1
-                if now > radius:
+                if now > last_bucket:
                     return count
-            segment, bucket[now] = queue[bucket[now], 0], queue[bucket[now], 1]
-            if ticks_of(entry[segment]) == now:
+            item = bucket[now]
+            segment, bucket[now] = queue[item, 0], queue[item, 2]
+            if ticks_of(entry[segment]) == queue[item, 1]:
                 break
-        scratch.settled[count] = segment
-        count += 1
-        leave = now + graph.ticks[segment]
+        leave = queue[item, 1] + graph.ticks[segment]

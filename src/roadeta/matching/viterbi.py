@@ -15,17 +15,21 @@ from roadeta.matching.reach import (
     Cache,
     Graph,
     Scratch,
-    build_row,
     entry_of,
     kernel,
     radius_of,
     segment_before,
     ticks_of,
+    widen,
 )
 
 MAX_SKIPPED = 3  # a path may pass over this many outliers in a row,
 MAX_SKIPPED_S = 10.0  # if they last no longer than this. More is an unmapped stretch
 MAX_BACKWARD_M = 60.0  # a fix this far behind the last can still be noise
+SPARSE_S = 35.0
+SPEEDING = 1.4  # a path may cost this many times the time that it took
+SLOWEST_DIRECT_MS = 7.0
+SILENT_INTERVALS = 4
 ROLLING_S = 5.0  # a moving vehicle may spend this long within a stay; any more is a wait
 
 
@@ -34,6 +38,7 @@ class Rules(NamedTuple):
 
     max_gap_s: float
     max_speed_ms: float
+    slack_s: float  # a move may cost this much more than its time or distance explains
     ticks_per_nat: float  # a detour of this cost is e times less likely
     backward_m_per_nat: float
     outlier: float  # the score of ignoring a fix
@@ -72,12 +77,21 @@ class States(NamedTuple):
     back: Array  # int32: the state before, or -1 where a chain starts
 
 
+class Step(NamedTuple):
+    """The stay that the forward pass has come to."""
+
+    stay: int
+    oldest: int  # the first stay that a move may come from
+    open: int  # how many candidates it has
+    beam: float
+
+
 @kernel
 def forward(
     graph: Graph, cache: Cache, scratch: Scratch, rules: Rules, stays: Stays, candidates: Candidates, states: States
 ) -> None:
     """Fill `states`. A stay is reached from the stay before, or from earlier ones if those since look like outliers."""
-    stay = oldest = unmatched = 0  # `oldest` is the first stay to move from; `unmatched` follows the last with states
+    stay = oldest = unmatched = 0  # `unmatched` follows the last stay that has states
     states.ptr[0] = 0
     while stay < len(stays.x):
         if stays.first[stay]:
@@ -92,11 +106,15 @@ def forward(
         if not starts_chain:
             elapsed_s = stays.arrive_at[stay] - stays.arrive_at[stay - 1]
             beam = max(rules.sparse_beam, rules.dense_beam * min(1.0, 5.0 / elapsed_s))
-            best = np.inf
-            for origin in range(stay - 1, oldest - 1, -1):
-                best = _move(graph, cache, scratch, rules, stays, candidates, states, origin, stay, count, best, beam)
-            plausible = (1.2 * elapsed_s + 15) * TICKS_PER_S / rules.ticks_per_nat
-            doubtful = best > states.score[states.ptr[unmatched - 1]] + plausible
+            step = Step(stay, oldest, count, beam)
+            while True:
+                best, hope, segment = _offer_moves(graph, cache, rules, stays, candidates, states, step)
+                if hope >= best + beam:
+                    break
+                widen(graph, cache, scratch, segment, (best + beam - hope) * rules.ticks_per_nat)
+            # Between sparse fixes a spike looks like a drive, so only a fix that nothing reaches is in doubt.
+            plausible = (1.2 * elapsed_s + 15) * TICKS_PER_S / rules.ticks_per_nat if elapsed_s <= SPARSE_S else np.inf
+            doubtful = best >= states.score[states.ptr[unmatched - 1]] + plausible
         states.ptr[stay + 1] = start + _prune(states, start, count, beam)
         if starts_chain or states.ptr[stay + 1] > start:
             unmatched = stay + 1
@@ -129,60 +147,71 @@ def _open(candidates: Candidates, stay: int, states: States, starts_chain: bool)
 
 
 @kernel
-def _move(
-    graph: Graph,
-    cache: Cache,
-    scratch: Scratch,
-    rules: Rules,
-    stays: Stays,
-    candidates: Candidates,
-    states: States,
-    origin: int,
-    stay: int,
-    count: int,
-    best: float,
-    beam: float,
-) -> float:
-    """Offer each of a stay's `count` open states the moves from the states of `origin`. Returns the best score yet."""
+def _offer_moves(
+    graph: Graph, cache: Cache, rules: Rules, stays: Stays, candidates: Candidates, states: States, step: Step
+) -> tuple[float, float, int]:
+    """Give each open state its best move among those that the cached rows hold.
+
+    Returns the best score, then the best that a move beyond some row's radius could have, and that row's segment.
+    """
+    stay, start, nats_per_tick = step.stay, states.ptr[step.stay], 1 / rules.ticks_per_nat
+    best, hope, hopeful = np.inf, np.inf, -1
+    for origin in range(stay - 1, step.oldest - 1, -1):
+        limit = _limit(rules, stays, origin, stay)
+        for source in range(states.ptr[origin], states.ptr[origin + 1]):
+            segment, fraction = states.segment[source], states.fraction[source]
+            score = states.score[source] + rules.outlier * (stay - origin - 1)
+            to_end, handle = (1.0 - fraction) * graph.ticks[segment], cache.handle[segment]
+            for target in range(step.open):
+                onto, along = candidates.segment[stay, target], candidates.fraction[stay, target]
+                offer, state = score + candidates.score[stay, target], start + target
+                if offer > best + step.beam:
+                    continue
+                entry = -1
+                if onto == segment and (fraction - along) * graph.length_m[segment] <= MAX_BACKWARD_M:
+                    offer += max(fraction - along, 0.0) * graph.length_m[segment] / rules.backward_m_per_nat
+                    along = max(along, fraction)
+                    ticks = (along - fraction) * graph.ticks[segment]
+                else:
+                    entry = entry_of(cache.words, handle, onto) if handle else 0
+                    between = ticks_of(entry) if entry else radius_of(handle) + 1
+                    ticks = to_end + along * graph.ticks[onto] + between
+                offer += ticks * nats_per_tick
+                if ticks > limit or offer > states.score[state]:
+                    continue
+                if entry == 0:
+                    if offer < hope:
+                        hope, hopeful = offer, segment
+                elif offer < states.score[state] or source <= states.back[state]:
+                    states.score[state], states.back[state], states.fraction[state] = offer, source, along
+                    best = min(best, offer)
+    return best, hope, hopeful
+
+
+@kernel
+def _limit(rules: Rules, stays: Stays, origin: int, stay: int) -> float:
+    """The most that a move may cost. The map's speeds may be far too low, so a fairly direct path is always allowed.
+
+    Only such a path may cross a sudden silence, as in a tunnel: any other would be a guess.
+    """
     straight_m = np.sqrt((stays.x[stay] - stays.x[origin]) ** 2 + (stays.y[stay] - stays.y[origin]) ** 2)
     moving_s = stays.arrive_at[stay] - max(stays.arrive_at[origin], stays.leave_at[origin] - ROLLING_S)
-    if straight_m > rules.max_speed_ms * moving_s + 50:
-        return best
-    # The map's speeds may be far too low, so a fairly direct path is allowed however slow it seems.
-    limit = min((max(1.4 * moving_s, straight_m / 5) + 40) * TICKS_PER_S, MAX_TICKS - 1)
-    start, nats_per_tick = states.ptr[stay], 1 / rules.ticks_per_nat
-    for source in range(states.ptr[origin], states.ptr[origin + 1]):
-        segment, fraction = states.segment[source], states.fraction[source]
-        score = states.score[source] + rules.outlier * (stay - origin - 1)
-        to_end, handle = (1.0 - fraction) * graph.ticks[segment], cache.handle[segment]
-        target = 0
-        while target < count:
-            onto, along = candidates.segment[stay, target], candidates.fraction[stay, target]
-            offer = score + candidates.score[stay, target]
-            affordable = min(limit, (min(best + beam, states.score[start + target]) - offer) * rules.ticks_per_nat)
-            backward_m = (fraction - along) * graph.length_m[segment]
-            if onto == segment and backward_m <= MAX_BACKWARD_M:
-                along = max(along, fraction)
-                ticks = (along - fraction) * graph.ticks[segment]
-                offer += max(backward_m, 0.0) / rules.backward_m_per_nat
-            else:
-                ticks = to_end + along * graph.ticks[onto]
-                if ticks <= affordable:
-                    entry = entry_of(cache.words, handle, onto) if handle else 0
-                    radius, needed = radius_of(handle), int(affordable - ticks) + 1
-                    if entry == 0 and radius < needed:
-                        wanted = needed if best < np.inf else min(needed, int(straight_m / 8 * TICKS_PER_S))
-                        wider = min(max(wanted, radius + radius // 2, 8 * TICKS_PER_S), MAX_TICKS)
-                        handle = build_row(graph, cache, scratch, np.int64(segment), wider)
-                        continue
-                    ticks += ticks_of(entry) if entry else np.inf
-            offer += ticks * nats_per_tick
-            if ticks <= limit and offer < states.score[start + target] and offer <= best + beam:
-                state = start + target
-                states.score[state], states.back[state], states.fraction[state] = offer, source, along
-                best = min(best, offer)
-            target += 1
-    return best
+    if straight_m > rules.max_speed_ms * moving_s + MAX_BACKWARD_M:
+        return -1.0
+    explained_s = straight_m / SLOWEST_DIRECT_MS
+    if not _is_silence(stays, origin, stay):
+        explained_s = max(explained_s, SPEEDING * moving_s)
+    return min((explained_s + rules.slack_s) * TICKS_PER_S, MAX_TICKS)
+
+
+@kernel
+def _is_silence(stays: Stays, origin: int, stay: int) -> bool:
+    """Whether the time between two stays is many times each of the two intervals before."""
+    if stays.first[origin] or stays.first[origin - 1]:
+        return False
+    arrive_at, leave_at = stays.arrive_at, stays.leave_at
+    usual_s = max(arrive_at[origin] - leave_at[origin - 1], arrive_at[origin - 1] - leave_at[origin - 2])
+    return arrive_at[stay] - leave_at[origin] > max(SILENT_INTERVALS * usual_s, MAX_SKIPPED_S)
 
 
 @kernel

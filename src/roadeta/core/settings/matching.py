@@ -10,9 +10,9 @@ class MatchSettings(Section):
 
     gps_error_m: float = Field(8.0, gt=0)
     """How far a fix typically lies from the middle of its road."""
-    radius_m: float = Field(60.0, gt=0, le=500)
+    radius_m: float = Field(50.0, gt=0, le=500)
     """A fix farther than this from every road is off the map."""
-    max_gap_s: float = Field(200.0, gt=0, le=1800)
+    max_gap_s: float = Field(250.0, gt=0, le=1800)
     """A longer silence ends a trip, and no path is made up for it."""
     max_wait_s: float = Field(180.0, gt=0, le=1800)
     """Standing for longer than this is parking, unless the vehicle is creeping along in a queue."""
