@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array, pointers
+from roadeta.core.arrays import Array, pointers, ranges
 from roadeta.core.paths import Paths
 from roadeta.core.status import Status
 from roadeta.core.threads import map_blocks
-from roadeta.roads.routing.search import Ends, Graph, find_routes
+from roadeta.roads.routing.search import Ends, Found, Graph, find_routes
 from roadeta.roads.routing.snap import Candidates, Snapper
 
-BLOCK_ROUTES = 4096
+BLOCK_ROUTES = 8192
 LAST_RESORT_MS = 10 * 3_600_000  # more than any route between the near roads would cost
 
 
@@ -51,11 +51,13 @@ class Planner:
         found = self.snapper.candidates(lat.ravel(), lon.ravel())
         ends = self.ends(found)
         origins, destinations = Ends(*(part[:count] for part in ends)), Ends(*(part[count:] for part in ends))
-        counts, slots = np.empty(count, np.int64), np.empty((count, 2), np.int64)
+        routes = Found(np.empty(count, np.int64), np.empty(count, np.int64), np.empty((2, count), np.int64))
         label = np.zeros((2, len(self.graph.parent)), np.int64)
-        segment = find_routes(self.graph, origins, destinations, label, counts, slots)
+        # Near segments have near numbers, so in this order a search finds the last one's arcs still in the cache.
+        steps = find_routes(self.graph, origins, destinations, np.argsort(origins.segment[:, 0]), label, routes)
+        counts, segment = routes.stop - routes.start, steps[ranges(routes.start, routes.stop)[1]]
 
-        chosen = np.arange(2 * count).reshape(2, count), slots.T
+        chosen = np.arange(2 * count).reshape(2, count), routes.slots
         start, end = found.fraction[chosen]
         end = np.where(counts == 1, np.maximum(start, end), end)
         snap_m = np.where(counts > 0, found.distance_m[chosen].max(axis=0), np.nan)

@@ -44,14 +44,22 @@ class Ends(NamedTuple):
     cost_ms: Array  # int32: of using the candidate at all
 
 
+class Found(NamedTuple):
+    """Where each route's segments lie in the search's result, and which candidates it uses."""
+
+    start: Array  # int64 [routes]
+    stop: Array
+    slots: Array  # int64 [2, routes]: the origin's, and the destination's
+
+
 @njit(cache=True, nogil=True)
-def find_routes(graph: Graph, origins: Ends, destinations: Ends, label: Array, counts: Array, slots: Array) -> Array:
-    """The routes' segments, end to end. Fills in each one's count of them, and the slots of its two candidates."""
+def find_routes(graph: Graph, origins: Ends, destinations: Ends, rows: Array, label: Array, found: Found) -> Array:
+    """Search for each of `rows` in turn, and fill in `found`. Returns the routes' segments, end to end."""
     nodes = len(graph.parent)
     order, stack = np.empty((2, nodes), np.uint32), np.empty(nodes, np.int32)
     steps, size = np.empty(0, np.int32), 0
     forward, backward, forward_order, backward_order = label[UP], label[DOWN], order[UP], order[DOWN]
-    for row in range(len(counts)):
+    for row in rows:
         steps, start = with_room(steps, size, nodes + 1), size
         sources = forward_order[enter(graph, origins, row, UP, forward, forward_order) :]
         targets = backward_order[enter(graph, destinations, row, DOWN, backward, backward_order) :]
@@ -63,7 +71,7 @@ def find_routes(graph: Graph, origins: Ends, destinations: Ends, label: Array, c
         elif direct < UNREACHED:
             steps[size] = origins.segment[row, first]
             size += 1
-        counts[row], slots[row, 0], slots[row, 1] = size - start, first, last
+        found.start[row], found.stop[row], found.slots[0, row], found.slots[1, row] = start, size, first, last
         for node in sources:
             forward[node] = 0
         for node in targets:

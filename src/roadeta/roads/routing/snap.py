@@ -9,12 +9,13 @@ import numpy as np
 from roadeta.core.arrays import Array
 from roadeta.core.settings.routing import RoutingSettings
 from roadeta.core.status import Status
-from roadeta.roads.index import Index, build_index, nearby
+from roadeta.roads.index import Index, Nearby, build_index, nearby
 from roadeta.roads.network import Network
 from roadeta.roads.routing.states import States
 
 CANDIDATES = 8  # both directions of the four roads at a crossing
 LAST_RESORTS = 2  # both directions of one road
+BESIDE_M = 20.0
 MAINLAND_STATES = 1000  # a part of the network this large is a place of its own, and not an island off another
 
 
@@ -39,7 +40,7 @@ class Snapper:
     def candidates(self, lat: Array, lon: Array) -> Candidates:
         valid = (np.abs(lat) <= 90) & (np.abs(lon) <= 180)
         x, y = self.network.project(np.where(valid, lat, np.nan), np.where(valid, lon, np.nan))
-        segment, fraction, distance_m = nearby(self._open_roads, x, y, self.settings.max_snap_m, CANDIDATES)
+        segment, fraction, distance_m = self._nearest(x, y)
         segment[distance_m > distance_m[:, :1] + self.settings.snap_window_m] = -1
         on_map = segment[:, 0] >= 0
 
@@ -53,6 +54,17 @@ class Snapper:
 
         status = np.where(on_map, Status.OK, np.where(valid, Status.OFF_MAP, Status.BAD_COORDINATES))
         return Candidates(segment, fraction, distance_m, last_resort, status.astype(np.uint8))
+
+    def _nearest(self, x: Array, y: Array) -> Nearby:
+        """Most points are beside a road, and their whole window lies within a small radius that is quick to search."""
+        window_m, max_snap_m = self.settings.snap_window_m, self.settings.max_snap_m
+        found = nearby(self._open_roads, x, y, min(BESIDE_M + window_m, max_snap_m), CANDIDATES)
+        if len(far := np.flatnonzero(found.distance_m[:, 0] > BESIDE_M)):
+            for part, wider in zip(
+                found, nearby(self._open_roads, x[far], y[far], max_snap_m, CANDIDATES), strict=True
+            ):
+                part[far] = wider
+        return found
 
     @cached_property
     def _open_roads(self) -> Index:
