@@ -55,7 +55,7 @@ def test_a_map_that_covers_little_of_the_data_is_a_warning(town, points):
 
 def test_a_rush_hour_at_night_is_a_warning(town, points):
     shifted = points.with_columns(pl.col("timestamp").dt.offset_by("-5h"))
-    assert "rush hour is at" in findings(town, "warning", points=shifted)
+    assert "rush hour at 0" in findings(town, "warning", points=shifted)
 
 
 def test_vehicles_that_are_mixed_up_are_a_warning(town, points):

@@ -165,17 +165,14 @@ def _about_clock(sample: Sample, network: Network, zone: str) -> Iterator[Findin
     hour, speed = pl.col("hour"), pl.col("speed")
     hour_of = local(pl.col("time"), zone).dt.hour().alias("hour")
     speeds = _speeds(sample, network).group_by(hour_of).agg(speed.median(), pl.len()).filter(pl.col("len") >= 30)
-    slowest, contrast, night_to_day = speeds.select(
-        slowest=hour.sort_by(speed).first(),
-        contrast=speed.max() / speed.min(),
-        night_to_day=speed.filter(hour < 5).median() / speed.filter(hour.is_between(8, 18)).median(),
-    ).row(0)
+    night = speeds.filter(hour < 5).sort("speed")
+    by_day = speeds.filter(hour.is_between(7, 19))
     rows = sample.quarters.rename({"first": "time"}).group_by(hour_of).agg(pl.sum("rows"))
     busiest, most = rows.sort("rows", "hour").row(-1)
-    if speeds.height >= 6 and contrast > 1.1 and (slowest < 5 or (night_to_day or 1) < 0.97):
-        sign = f"The rush hour is at {slowest:02}:00, and traffic is slow at night."
+    if night.height and by_day.height >= 4 and night["speed"][0] < 0.96 * by_day.select(speed.median()).item():
+        sign = f"There is a rush hour at {night['hour'][0]:02}:00: traffic is slower then than by day."
     elif rows.height >= 12 and 1 <= busiest <= 4 and most > 1.5 * sample.rows / rows.height:
-        sign = f"The rush hour is at {busiest:02}:00: no other hour has as many rows."
+        sign = f"There is a rush hour at {busiest:02}:00: no other hour has as many rows."
     else:
         return
     advice = f"Is {zone} the right time zone? Times in UTC need a Z or an offset, or to be Unix time."

@@ -2,6 +2,7 @@
 
 import os
 from datetime import date, datetime
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -48,6 +49,11 @@ def _known_encoding(name: str) -> str:
     except LookupError:
         raise ValueError("it is not a text encoding such as utf-8 or cp1252") from None
     return name
+
+
+def _shared(section: type[Section]) -> Any:
+    """A section's defaults are immutable, so one instance serves everywhere. Pydantic would copy it each time."""
+    return Field(default_factory=cache(section))
 
 
 OneOrMany = BeforeValidator(_as_list)
@@ -147,13 +153,20 @@ class Settings(Section):
     trials: int = Field(8, ge=1)
     """How many settings `tune` tries."""
 
-    roads: RoadSettings = RoadSettings()
-    routing: RoutingSettings = RoutingSettings()
-    matching: MatchSettings = MatchSettings()
-    gnn: GnnSettings = GnnSettings()
-    training: TrainingSettings = TrainingSettings()
-    nightly: NightlySettings = NightlySettings()
-    cluster: ClusterSettings = ClusterSettings()
+    roads: RoadSettings = _shared(RoadSettings)
+    routing: RoutingSettings = _shared(RoutingSettings)
+    matching: MatchSettings = _shared(MatchSettings)
+    gnn: GnnSettings = _shared(GnnSettings)
+    training: TrainingSettings = _shared(TrainingSettings)
+    nightly: NightlySettings = _shared(NightlySettings)
+    cluster: ClusterSettings = _shared(ClusterSettings)
+
+
+SECTIONS: dict[str, type[Section]] = {
+    name: field.annotation
+    for name, field in Settings.model_fields.items()
+    if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
+}
 
 
 def home() -> Path:

@@ -3,15 +3,15 @@
 import difflib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from roadeta.core.errors import InputError
-from roadeta.core.settings import INPUTS, OUTPUTS, Settings
+from roadeta.core.settings import INPUTS, OUTPUTS, SECTIONS, Settings
 
 MAX_CONFIG_BYTES = 1_000_000
 
@@ -57,12 +57,10 @@ def load_settings(config: str | Path | None = None, set: Overrides = (), **flags
     return settings
 
 
-def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[str]:
-    """Every key, with dots for those in a section."""
-    for name, field in section.model_fields.items():
-        yield prefix + name
-        if isinstance(field.default, BaseModel):
-            yield from setting_names(type(field.default), f"{prefix}{name}.")
+def setting_names() -> list[str]:
+    """Every key, with a dot in those of a section."""
+    inner = [f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields]
+    return [*Settings.model_fields, *inner]
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -118,8 +116,7 @@ def _merge(values: dict[str, Any], layer: Mapping[str, Any]) -> None:
         name = name.replace("-", "_")
         if dot:
             value = {rest: value}
-        section = Settings.model_fields.get(name)
-        if value is None and section and isinstance(section.default, BaseModel):
+        if value is None and name in SECTIONS:
             continue  # a section whose lines are all commented out
         if isinstance(value, Mapping) and isinstance(values.get(name), dict):
             value = {**values[name], **value}
@@ -127,7 +124,7 @@ def _merge(values: dict[str, Any], layer: Mapping[str, Any]) -> None:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
-    names = list(setting_names())
+    names = setting_names()
     path = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
         key = ".".join(path)
