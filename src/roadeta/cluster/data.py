@@ -1,6 +1,7 @@
 """Matching and scoring on Ray Data: a `Run` whose function lives in a pool of workers."""
 
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -8,8 +9,9 @@ import pyarrow as pa
 import ray
 import ray.data
 from ray.exceptions import RayError
+from ray.util.annotations import RayDeprecationWarning
 
-from roadeta.cluster.session import Cluster
+from roadeta.cluster.session import Cluster, describe
 from roadeta.core.errors import RoadetaError
 
 
@@ -25,16 +27,18 @@ def map_on(cluster: Cluster, function: Callable[[Any], Any], jobs: Iterable[Any]
     numbers = ray.data.from_items(list(range(len(waiting))), override_num_blocks=len(waiting))
     numbers.context.execution_options.preserve_order = True
     numbers.context.enable_progress_bars = False
-    results = numbers.map_batches(
-        Worker,
-        fn_constructor_args=([_put(function)], waiting),
-        batch_size=None,
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(size=min(cluster.workers, len(waiting)), max_tasks_in_flight_per_actor=1),
-        num_cpus=cluster.cpus,
-        max_restarts=cluster.retries,
-        max_task_retries=cluster.retries,
-    )
+    pool = ray.data.ActorPoolStrategy(size=min(cluster.workers, len(waiting)), max_tasks_in_flight_per_actor=1)
+    # Bounding the retries is deprecated, but without it a job that kills its worker would run for ever.
+    with warnings.catch_warnings(action="ignore", category=RayDeprecationWarning):
+        results = numbers.map_batches(
+            Worker,
+            fn_constructor_args=([_put(function)], waiting),
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=pool,
+            num_cpus=cluster.cpus,
+            max_task_retries=cluster.retries,
+        )
     try:
         for block in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             for cell in block["result"]:
@@ -42,7 +46,7 @@ def map_on(cluster: Cluster, function: Callable[[Any], Any], jobs: Iterable[Any]
                     raise result
                 yield result
     except RayError as error:
-        raise RoadetaError(f"A Ray worker failed: {error}") from error
+        raise RoadetaError(f"A Ray worker failed: {describe(error)}") from error
 
 
 class Worker:

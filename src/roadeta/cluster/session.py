@@ -5,6 +5,7 @@ Ray reads much of its configuration when it is imported, so nothing here imports
 
 import logging
 import os
+import re
 import secrets
 import signal
 import socket
@@ -89,6 +90,11 @@ def this_node() -> dict[str, str]:
     import ray
 
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
+def describe(error: BaseException) -> str:
+    """Ray's account of a remote failure, without its colours."""
+    return re.sub(r"\x1b\[\d+m", "", str(error)).strip()
 
 
 def free_port(host: str) -> int:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.exceptions import RayError
 
-from roadeta.cluster.session import Cluster, this_node
+from roadeta.cluster.session import Cluster, describe, this_node
 from roadeta.core.errors import RoadetaError
 from roadeta.training.checkpoint import Checkpoint, Progress
 from roadeta.training.job import Job
@@ -101,7 +101,7 @@ class Crew:
             (first,), _ = ray.wait([answer, self.employment])
             return ray.get(first)
         except RayError as error:
-            raise RoadetaError(f"Training on Ray failed. Run it again to resume. {error}") from error
+            raise RoadetaError(f"Training on Ray failed. Run it again to resume. {describe(error)}") from error
 
 
 @contextmanager

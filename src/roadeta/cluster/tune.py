@@ -26,7 +26,7 @@ class Record:
     number: int
     checks: list[tuple[int, dict[str, float]]] = field(default_factory=list)
     figures: dict[str, float] = field(default_factory=dict)  # none if it was stopped, or failed
-    error: str | None = None
+    error: BaseException | None = None
 
 
 def search(cluster: Cluster, attempt: Attempt, trials: int, ended: Callable[[Record], None]) -> None:
@@ -42,8 +42,8 @@ def search(cluster: Cluster, attempt: Attempt, trials: int, ended: Callable[[Rec
             param_space={"number": tune.grid_search(list(range(trials)))},
             tune_config=tune.TuneConfig(scheduler=scheduler, max_concurrent_trials=cluster.workers, reuse_actors=True),
             run_config=tune.RunConfig(
-                "roadeta",
-                storage,
+                name="roadeta",
+                storage_path=storage,
                 failure_config=tune.FailureConfig(max_failures=cluster.retries),
                 callbacks=[_Announcer(ended)],
                 verbose=0,
@@ -79,4 +79,4 @@ class _Announcer(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         error = trial.get_pickled_error()
-        self.ended(Record(trial.config["number"], error=str(getattr(error, "cause", error))))
+        self.ended(Record(trial.config["number"], error=getattr(error, "cause", error)))

@@ -20,12 +20,15 @@ def fit(board: Any, cluster: Cluster, mixed_precision: bool, storage: str) -> No
     """`storage` holds only Ray Train's own records, so the workers need not reach it."""
     os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
     os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
+    os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "600")  # a CUDA torch can be slow to import
     resources = {"CPU": cluster.cpus} | ({"GPU": cluster.gpus} if cluster.gpus else {})
     TorchTrainer(
         lambda: work(board, cluster, mixed_precision),
         torch_config=Rendezvous(folder=cluster.scratch, gpu=bool(cluster.gpus)),
-        scaling_config=ScalingConfig(cluster.workers, use_gpu=bool(cluster.gpus), resources_per_worker=resources),
-        run_config=RunConfig("roadeta", storage, failure_config=FailureConfig(max_failures=cluster.retries)),
+        scaling_config=ScalingConfig(
+            num_workers=cluster.workers, use_gpu=bool(cluster.gpus), resources_per_worker=resources
+        ),
+        run_config=RunConfig(name="roadeta", storage_path=storage, failure_config=FailureConfig(cluster.retries)),
     ).fit()
 
 

@@ -61,7 +61,8 @@ def tune(settings: Settings, progress: Progress = silent) -> Outcome:
             assert compute.cluster
             search(compute.cluster, Attempt.of(days, router, candidates), len(choices), ended)
             if not (finished := [record for record in records if record.figures]):
-                raise RoadetaError(f"No trial finished: {next(record.error for record in records if record.error)}")
+                error = next(record.error for record in records if record.error)
+                raise error if isinstance(error, InputError) else RoadetaError(f"No trial finished: {error}")
             best = min(finished, key=lambda record: (record.figures["mae_s"], record.number))
             run.log(best.figures | {"best_trial": best.number})
     notes += write_config(candidates[best.number], out)
