@@ -18,7 +18,7 @@ def test_shared_legs_add_up_as_each_route_would_alone(longest_step_s):
     paths = Router.build(network, RoutingSettings()).free_flow().plan(lat[0], lon[0], lat[1], lon[1]).paths
     typical_s = rng.uniform(1, longest_step_s, network.segment_count).astype(np.float32)
     timetable = Timetable(network, Calendar("UTC", ""), typical_s, network.centre)
-    leg, start_ms = np.sort(rng.integers(30, size=300, dtype=np.int32)), rng.integers(1_000_000, size=300)
+    leg, start_ms = rng.integers(30, size=300, dtype=np.int32), rng.integers(1_000_000, size=300)
 
     def vector(turn, segment, fraction, slot):
         return np.column_stack([(turn >= 0) * np.sin(turn + slot), fraction * np.cos(segment * slot)])

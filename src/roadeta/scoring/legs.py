@@ -86,9 +86,9 @@ def _lay_out(paths: Paths, turn_ptr: Array, turn_to: Array, typical_s: Array, st
 @njit(cache=True, nogil=True)
 def _widen(steps: Steps, leg: Array, start_ms: Array, first: Array, last: Array) -> None:
     earliest, latest = np.full(len(steps.duration_ms), 2**62), np.full(len(steps.duration_ms), -1)
-    for use in range(len(leg)):
-        earliest[leg[use]] = min(earliest[leg[use]], start_ms[use])
-        latest[leg[use]] = max(latest[leg[use]], start_ms[use])
+    for use, each in enumerate(leg):
+        if each >= 0:
+            earliest[each], latest[each] = min(earliest[each], start_ms[use]), max(latest[each], start_ms[use])
     for each in range(len(latest)):
         for step in range(steps.ptr[each], steps.ptr[each + 1] if latest[each] >= 0 else 0):
             low = (earliest[each] + steps.elapsed_ms[step]) // SLOT_MS
@@ -102,31 +102,49 @@ def _widen(steps: Steps, leg: Array, start_ms: Array, first: Array, last: Array)
 
 @njit(cache=True, nogil=True)
 def add_legs(steps: Steps, book: Book, leg: Array, start_ms: Array, sums: Array) -> None:
-    """Add to each row of `sums` the vectors along its `leg`, started at `start_ms`. Rows are sorted by leg."""
+    """Add to each row of `sums` the vectors along its `leg`, if it has one, started at `start_ms`."""
     running = np.zeros((steps.longest + 1, sums.shape[1]), np.float32)
-    reached = np.empty(len(leg), np.int64)  # the first step that each row has yet to add
-    stop = 0
-    while stop < len(leg):
-        start, earliest = stop, start_ms[stop]
-        low, end = steps.ptr[leg[start]], steps.ptr[leg[start] + 1]
-        while stop < len(leg) and leg[stop] == leg[start]:
-            earliest, reached[stop] = min(earliest, start_ms[stop]), low
-            stop += 1
+    rows, reached = np.empty(len(leg), np.int64), np.empty(len(leg), np.int64)
+    first_rows, next_row = _chain(leg, len(steps.duration_ms))
+    for row in first_rows:
+        low, end, earliest, count = steps.ptr[leg[row]], steps.ptr[leg[row] + 1], start_ms[row], 0
+        while row >= 0:
+            rows[count], reached[count], earliest = row, low, min(earliest, start_ms[row])
+            row, count = next_row[row], count + 1
 
         slot = earliest // SLOT_MS
         while low < end:
             # The slowest row has come to `low`, and the quickest gets to `high` in this slot.
             over_ms = (slot + 1) * SLOT_MS
-            slowest = high = _advance(steps.elapsed_ms, low, end, over_ms - earliest)
+            slowest = high = low + _count_below(steps.elapsed_ms, low, end, over_ms - earliest)
             _run_sums(steps, book, slot, low, high, running)
-            for row in range(start, stop):
-                since = reached[row]
-                reached[row] = until = _advance(steps.elapsed_ms, since, high, over_ms - start_ms[row])
+            for i in range(count):
+                user, since = rows[i], reached[i]
+                reached[i] = until = since + _count_below(steps.elapsed_ms, since, high, over_ms - start_ms[user])
                 if until > since:
                     for column in range(sums.shape[1]):
-                        sums[row, column] += running[until - low, column] - running[since - low, column]
+                        sums[user, column] += running[until - low, column] - running[since - low, column]
                 slowest = min(slowest, until)
             low, slot = slowest, slot + 1
+
+
+@njit(cache=True, nogil=True)
+def _chain(leg: Array, legs: int) -> tuple[Array, Array]:
+    """The rows of each leg in use as a linked list: the first rows, and for each row the next one or -1."""
+    last_row, next_row = np.empty(legs, np.int64), np.empty(len(leg), np.int64)
+    first_rows, count = np.empty(len(leg), np.int64), 0
+    for each in leg:
+        last_row[each] = -1
+    for row, each in enumerate(leg):
+        if each < 0:
+            continue
+        if last_row[each] < 0:
+            first_rows[count] = row
+            count += 1
+        else:
+            next_row[last_row[each]] = row
+        last_row[each], next_row[row] = row, -1
+    return first_rows[:count], next_row
 
 
 @njit(cache=True, nogil=True)
@@ -143,8 +161,12 @@ def _run_sums(steps: Steps, book: Book, slot: int, low: int, high: int, running:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _advance(elapsed_ms: Array, step: int, end: int, limit_ms: int) -> int:
-    """The first step from this one on that is not reached before the limit, or else `end`."""
-    while step < end and elapsed_ms[step] < limit_ms:
-        step += 1
-    return step
+def _count_below(elapsed_ms: Array, start: int, stop: int, limit_ms: int) -> int:
+    """How many of these steps are reached before the limit. Bisects without a branch to mispredict."""
+    if start == stop or elapsed_ms[stop - 1] < limit_ms:
+        return stop - start
+    low, size = start, stop - start
+    while size > 1:
+        half = size // 2
+        low, size = low + half * (elapsed_ms[low + half - 1] < limit_ms), size - half
+    return low - start

@@ -41,20 +41,20 @@ def pair_times(
     estimator: Estimator, table: Table, origins: Array, destinations: Array, conditions: Conditions
 ) -> tuple[Array, Array]:
     """Seconds and metres, as [destinations, origins], NaN where there is no route. Places are [n, 2]: lat and lon."""
-    mean_s, distance_m = np.full((2, *table.status.shape), np.nan)
-    pairs = np.flatnonzero(table.status == Status.OK)
-    if not len(pairs):
-        return mean_s, distance_m
+    answered = table.status == Status.OK
+    mean_s, distance_m = np.full((2, answered.size), np.nan)
+    if not answered.any():
+        return mean_s.reshape(answered.shape), distance_m.reshape(answered.shape)
     timetable, network = estimator.timetable, estimator.timetable.network
     first, second = steps_of(table.first.paths, timetable), steps_of(table.second.paths, timetable)
-    first_leg, second_leg = table.first_leg.ravel()[pairs], table.second_leg.ravel()[pairs]
+    first_leg, second_leg = table.first_leg.ravel(), table.second_leg.ravel()
     every_first = np.arange(len(first.duration_ms), dtype=np.int32)
     depart_ms = np.full(len(every_first), int(conditions.at % SLOT_S * 1000))
-    hub_ms = depart_ms + first.duration_ms
+    hub_ms = (depart_ms + first.duration_ms).take(first_leg)
 
     wanted = Wanted(network.turn_count + network.segment_count)
     wanted.add(first, every_first, depart_ms)
-    wanted.add(second, second_leg, hub_ms[first_leg])
+    wanted.add(second, second_leg, hub_ms)
     row, move, slot = wanted.entries()
     vectors = _move_vectors(estimator, move, slot, conditions)
     book = Book(row, vectors.values)
@@ -62,17 +62,16 @@ def pair_times(
     add_legs(first, book, every_first, depart_ms, to_hub)
 
     head = _Head(estimator, table, origins, destinations, conditions)
-    # Whole destinations at a time, since their pairs share second legs.
-    bounds = np.searchsorted(pairs, np.arange(0, mean_s.size, max(PAIRS_AT_ONCE // len(origins), 1) * len(origins)))
-    for block in np.split(np.arange(len(pairs)), np.unique(bounds[(bounds > 0) & (bounds < len(pairs))])):
-        block = block[np.argsort(second_leg[block])]
-        up, down = first_leg[block], second_leg[block]
-        sums = to_hub.take(up, axis=0)
-        add_legs(second, book, down, hub_ms[up], sums)
-        seconds = head.mean_s(up, down, *vectors.split(torch.from_numpy(sums)))
-        mean_s.ravel()[pairs[block]] = np.where(sums[:, 0] > 0, seconds, 0)
-        distance_m.ravel()[pairs[block]] = sums[:, 0]
-    return mean_s, distance_m
+    size = max(PAIRS_AT_ONCE // len(origins), 1) * len(origins)  # whole destinations, whose pairs share second legs
+    for start in range(0, answered.size, size):
+        block = slice(start, start + size)
+        sums = to_hub.take(first_leg[block], axis=0)
+        add_legs(second, book, second_leg[block], hub_ms[block], sums)
+        mean_s[block] = head.mean_s(first_leg[block], second_leg[block], *vectors.split(torch.from_numpy(sums)))
+        distance_m[block] = sums[:, 0]
+    mean_s[distance_m == 0] = 0
+    mean_s[~answered.ravel()] = distance_m[~answered.ravel()] = np.nan
+    return mean_s.reshape(answered.shape), distance_m.reshape(answered.shape)
 
 
 class _Head:
@@ -92,7 +91,7 @@ class _Head:
         self._clock = estimator._clocks(moment, conditions.attributes).state
 
     def mean_s(self, first_leg: Array, second_leg: Array, sums: Sums, live: LiveSums | None) -> Array:
-        up, down = torch.from_numpy(first_leg), torch.from_numpy(second_leg)
+        up, down = torch.from_numpy(first_leg).clamp(min=0), torch.from_numpy(second_leg).clamp(min=0)
         km = torch.cat([self._origin_km.index_select(0, up), self._destination_km.index_select(0, down)], 1)
         snap_m = torch.from_numpy(np.maximum(self._snap_m[0][first_leg], self._snap_m[1][second_leg]))
         origin, destination = self._origin.index_select(0, up), self._destination.index_select(0, down)
