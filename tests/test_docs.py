@@ -13,6 +13,7 @@ from roadeta.core.settings import SECTIONS, Settings
 from roadeta.core.settings.load import MAX_CONFIG_BYTES
 from roadeta.roads.assemble import MOST_ROAD_KM, MOST_SEGMENTS_AT_A_JUNCTION
 from roadeta.roads.download import LARGEST_KM2
+from roadeta.roads.sources import LARGEST_FILE_BYTES
 from roadeta.scoring.forecast import MAX_HORIZON_MIN, MAX_ROWS
 from roadeta.scoring.matrix import MAX_PAIRS
 from roadeta.tables import limits
@@ -68,5 +69,5 @@ def test_the_limits_page_has_the_limits_of_the_code():
     stated = re.findall(r"\| ([\d,]+) \|$", (ROOT / "docs" / "limits.md").read_text(), re.MULTILINE)
     enforced = [value for name, value in vars(limits).items() if name.startswith("MAX_")]
     enforced += [MAX_CONFIG_BYTES, MOST_ATTRIBUTE_VALUES, MAX_PAIRS, MAX_ROWS, MAX_HORIZON_MIN]
-    enforced += [LARGEST_KM2, MOST_ROAD_KM, MOST_SEGMENTS_AT_A_JUNCTION]
+    enforced += [LARGEST_FILE_BYTES, LARGEST_KM2, MOST_ROAD_KM, MOST_SEGMENTS_AT_A_JUNCTION]
     assert sorted(stated) == sorted(f"{limit:,}" for limit in enforced)

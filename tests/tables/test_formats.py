@@ -106,6 +106,13 @@ def test_pandas_times_that_mix_zones_keep_their_instants():
     assert is_the_points(POINTS.to_pandas().assign(timestamp=pd.Series(times, dtype=object)))
 
 
+def test_times_with_a_fixed_offset_are_read(tmp_path):
+    frame = POINTS.to_pandas().assign(timestamp=pd.to_datetime(["2024-05-31 17:33+05:30", "2024-05-31 17:34+05:30"]))
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert is_the_points(frame)
+    assert is_the_points(tmp_path / "a.parquet")
+
+
 def test_pandas_lists_with_gaps_are_read():
     frame = pd.DataFrame({"id": [1, "b"], "depart_at": NOON, "nodes": [[1, 2], float("nan")]})
     assert read(frame, "queries").frame.select("id", "nodes").rows() == [("1", [1, 2]), ("b", None)]

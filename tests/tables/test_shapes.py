@@ -31,6 +31,7 @@ def test_every_spelling_is_the_same_line(spelling):
 def test_what_is_no_line_is_null():
     cells = ["LINESTRING (1", "POLYGON ((0 0, 1 0, 1 1, 0 0))", "MULTILINESTRING ((0 0, 1 1), (2 2, 3 3))", "[1,", "01"]
     assert column("geometry", cells) == [None] * 5
+    assert column("geometry", [[13.0, 52.0, 14.0, 53.0]]) == [None]
 
 
 def test_a_polyline_column_of_coordinates_is_a_geometry():

@@ -37,6 +37,11 @@ def text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars(_PADDING).replace("", None)
 
 
+def first_cell(cells: pl.Series) -> str:
+    """The first text in a column. Nearly every file spells the rest alike, which is much faster to read as such."""
+    return str((cells.drop_nulls() if cells.has_nulls() else cells).first() or "")
+
+
 def key(cells: pl.Series) -> pl.Series:
     """Ids that must agree between tables, one of which may have passed through floats."""
     return text(cells) if cells.dtype.is_numeric() else _respell(cells, _key)
@@ -63,7 +68,10 @@ def degrees(cells: pl.Series) -> pl.Series:
     """Coordinates have no thousands, so a comma in one is a decimal mark."""
     if cells.dtype.is_numeric():
         return _finite(cells)
-    numbers = cells.cast(pl.String).cast(pl.Float64, strict=False)
+    cells = cells.cast(pl.String)
+    if "," in (first_cell(cells)):
+        cells = cells.str.replace(",", ".", literal=True)
+    numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() > cells.null_count():
         numbers = _tidy(cells).str.replace(",", ".", literal=True).str.strip_suffix("°").cast(pl.Float64, strict=False)
     return _finite(numbers)
@@ -73,6 +81,9 @@ def number(cells: pl.Series, mark_for: Callable[[str], DecimalMark]) -> pl.Serie
     """Numbers with either decimal mark. `mark_for` is asked about one such as `1,234`, which could have either."""
     if cells.dtype.is_numeric():
         return _finite(cells)
+    plain = cells.cast(pl.String).cast(pl.Float64, strict=False)
+    if plain.null_count() == cells.null_count() and not cells.cast(pl.String).str.contains(_EITHER_MARK).any():
+        return _finite(plain)
     cells = _tidy(cells)
     doubtful = cells.str.contains(_EITHER_MARK)
     has_comma = cells.str.contains(_PROOF["comma"]) & ~doubtful

@@ -61,7 +61,7 @@ def _refuse_false_unix_times(cells: pl.Series, seconds: Array) -> None:
     latest = np.fmax.reduce(seconds, initial=0)
     if cells.dtype == pl.Float32 and latest > _FLOAT32_SECONDS:
         raise InputError("32-bit floats round these times to minutes. Export them again as 64-bit numbers")
-    if cells.dtype == pl.String and latest and cells.str.contains(_ROUNDED).all():
+    if cells.dtype == pl.String and "E+" in read.first_cell(cells) and cells.str.contains(_ROUNDED).all():
         raise InputError("a spreadsheet has rounded these times to six digits. Export them again, with every digit")
     for notation, (low, high) in _NOT_UNIX.items():
         if low <= latest <= high and np.nanmin(seconds) >= low:

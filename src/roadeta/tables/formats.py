@@ -117,9 +117,20 @@ def _read_parquet(path: Path, wanted: Wanted, rows: int) -> Iterator[pl.DataFram
             return
         columns = list(dict.fromkeys(wanted.require(schema.names, str(path)).values()))
         if not file.metadata.num_rows:
-            yield pl.DataFrame(schema.empty_table().select(columns))
+            yield _from_arrow(schema.empty_table().select(columns))
         for batch in file.iter_batches(rows, columns=columns, use_threads=False):
-            yield pl.DataFrame(batch)
+            yield _from_arrow(batch)
+
+
+def _from_arrow(table: Any) -> pl.DataFrame:
+    """Polars knows no zone such as `+05:30`, and only the instants matter."""
+    import pyarrow as pa
+
+    fields = [
+        field.with_type(pa.timestamp(field.type.unit, "UTC")) if getattr(field.type, "tz", None) else field
+        for field in table.schema
+    ]
+    return pl.DataFrame(table.cast(pa.schema(fields)))
 
 
 def _best_sheet(path: Path, wanted: Wanted, settings: Settings) -> tuple[text.Header, pl.DataFrame]:
@@ -146,9 +157,8 @@ def _read_excel(path: Path, wanted: Wanted, settings: Settings) -> pl.DataFrame:
     if cells.is_empty():
         raise InputError(f"{path} is empty.")
     names = dict.fromkeys(wanted.require(header.names, str(path)).values())
-    return text.without_empty_rows(cells.slice(header.data_row)).select(
-        pl.nth(header.names.index(name)).str.strip_chars().replace("", None).alias(name) for name in names
-    )
+    rows = text.without_empty_rows(cells.slice(header.data_row))
+    return text.trimmed(rows.select(pl.nth(header.names.index(name)).alias(name) for name in names))
 
 
 def _best_layer(path: Path, wanted: Wanted, settings: Settings) -> tuple[list[str], str]:
@@ -222,6 +232,8 @@ def _from_pandas(column: Any) -> pl.Series:
     if column.dtype.name == "geometry":
         lon_lat = column.to_crs(4326) if column.crs else column
         return pl.Series(lon_lat.to_wkb().tolist(), dtype=pl.Binary, strict=False)
+    if getattr(column.dtype, "tz", None):
+        column = column.dt.tz_convert("UTC")
     if column.dtype != object:
         return pl.Series(column)
     import pyarrow as pa

@@ -16,7 +16,7 @@ def line(cells: pl.Series) -> pl.Series:
     if cells.dtype == LINE:
         lines = cells
     elif isinstance(cells.dtype, pl.List | pl.Array):
-        lines = _from_lists(cells)
+        lines = _from_lists(cells) if cells.dtype.inner.is_nested() else pl.Series([None] * len(cells), dtype=LINE)
     else:
         lines = _from_shapes(_parse(cells))
     refuse_long_routes(lines)
@@ -31,8 +31,6 @@ def holds_positions(cells: pl.Series) -> bool:
 
 
 def _from_lists(cells: pl.Series) -> pl.Series:
-    if not cells.dtype.inner.is_nested():  # type: ignore[attr-defined]
-        cells = pl.select(pl.lit(cells).cast(pl.List(pl.Float64)).implode().over(pl.int_range(len(cells)))).to_series()
     position = pl.element().list
     pair = pl.concat_arr(position.get(0, null_on_oob=True), position.get(1, null_on_oob=True))
     return cells.cast(pl.List(pl.List(pl.Float64))).list.eval(pair)

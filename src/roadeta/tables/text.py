@@ -128,20 +128,20 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str) -> Iterator[pl.Dat
     places = {name: str(header.names.index(name)) for name in found.values()}
     # One column more than the header has catches rows whose cells have slipped to the right. They keep only their id.
     schema = dict.fromkeys(map(str, range(len(header.names) + 1)), pl.String)
-    slipped = pl.last().str.contains(r"\S").fill_null(False)
-    cells = {
-        name: pl.when((name == found.get("id")) | ~slipped).then(pl.col(place).str.strip_chars()).replace("", None)
-        for name, place in places.items()
-    }
     yield pl.DataFrame(schema=dict.fromkeys(places, pl.String))
     with open_text(path, encoding) as text:
         for _ in range(skipped):
             text.readline()
         for block in _blocks(text, path, quoted=True):
             frame = _split(block, separator, schema, path)
-            if frame.height > 1 and frame.select(slipped.all()).item():
+            slipped = frame.to_series(-1).str.contains(r"\S").fill_null(False)
+            if frame.height > 1 and slipped.all():
                 raise InputError(f"The rows of {path} have more cells than its header. Is a {separator!r} unquoted?")
-            yield _decoded(frame.select(**cells), block, path)
+            frame = frame.select(pl.col(place).alias(name) for name, place in places.items())
+            if slipped.any():
+                lost = [cells for cells in frame if cells.name != found.get("id")]
+                frame = frame.with_columns(cells.set(slipped, None) for cells in lost)
+            yield _decoded(trimmed(frame), block, path)
 
 
 def _split(block: str, separator: str, schema: Mapping[str, Any], path: Path) -> pl.DataFrame:
@@ -154,6 +154,11 @@ def _split(block: str, separator: str, schema: Mapping[str, Any], path: Path) ->
         return without_empty_rows(pl.read_csv(lines, separator=separator, schema=schema, truncate_ragged_lines=True))
     except pl.exceptions.ComputeError as error:
         raise _stray_quote(path) from error
+
+
+def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    """Without the spaces around cells. What is then empty is null."""
+    return cells.select(pl.all().str.strip_chars()).select(pl.when(pl.all() != "").then(pl.all()).name.keep())
 
 
 def without_empty_rows(cells: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import polars as pl
 
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
-from roadeta.tables.cells import degrees, text
+from roadeta.tables.cells import degrees, first_cell, text
 
 DateOrder = Literal["day_first", "month_first"]
 
@@ -19,6 +19,10 @@ LATEST = 4_102_444_800  # the year 2100. Times before 1970 or after it are place
 _PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
 _EARLIEST_IN_FINE_UNITS = 5e8  # 1985: an earlier number of milliseconds would look like 200805311403
 
+_COMMON = re.compile(
+    r"(\d{4}-\d\d-\d\d|(?P<a>[0-3]?\d)(?P<mark>[-/.])(?P<b>[0-3]?\d)(?P=mark)\d{4})"
+    r"((?P<separator>[T ])\d\d?:\d\d(?P<seconds>:[\d.]+)?(?P<half> [AP]M)?(?P<offset>Z|[-+][\d:]+)?)?"
+)
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _DAY_AND_MONTH = r"^(?<a>\d\d?)[-/.] ?(?<b>\d\d?)[-/.] ?(?<year>\d{4}|\d\d)\b"
 # Each other way to write a date, and the same date with its year first.
@@ -52,11 +56,9 @@ def read_times(cells: pl.Series, zone: str, order_for: Callable[[str], DateOrder
     if isinstance(cells.dtype, pl.Datetime):
         return _from_datetimes(cells, zone)
 
-    # Nearly every file has one of a few spellings throughout, which are much faster to read as such.
     cells = cells.cast(pl.String)
-    first = next(iter(cells.drop_nulls().head(1) if cells.has_nulls() else cells), "")
-    if first[4:5] == "-":
-        datetimes = cells.str.to_datetime(_iso_layout(first), time_unit="us", strict=False, cache=False)
+    if layout := _layout(first_cell(cells), order_for):
+        datetimes = cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
         seconds, skipped = _from_datetimes(datetimes, zone)
     else:
         seconds, skipped = _unix(degrees(cells)), 0
@@ -67,16 +69,12 @@ def read_times(cells: pl.Series, zone: str, order_for: Callable[[str], DateOrder
 
 
 def date_orders(cells: pl.Series) -> dict[DateOrder, str]:
-    """The orders of day and month that these cells prove, each with a cell that proves it."""
+    """The orders of day and month that these cells prove, each with a date that proves it."""
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return {}
-    parts = (
-        text(cells)
-        .str.extract_groups(_DAY_AND_MONTH)
-        .struct.unnest()
-        .cast(pl.Int32, strict=False)
-        .with_columns(cell=cells)
-    )
+    days = text(cells).str.head(12).unique(maintain_order=True)
+    parts = days.str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int32, strict=False)
+    parts = parts.with_columns(cell=days.str.extract(_DAY_AND_MONTH, 0))
     proofs: dict[DateOrder, pl.DataFrame] = {
         "day_first": parts.filter(pl.col("a").is_between(13, 31), pl.col("b").is_between(1, 12)),
         "month_first": parts.filter(pl.col("b").is_between(13, 31), pl.col("a").is_between(1, 12)),
@@ -115,13 +113,20 @@ def local(seconds: pl.Expr, zone: str) -> pl.Expr:
     return microseconds.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
 
 
-def _iso_layout(example: str) -> str:
-    if ":" not in example:
-        return "%Y-%m-%d"
-    separator = "T" if "T" in example else " "
-    seconds = ":%S%.f" if example[16:17] == ":" else ""
-    offset = "%#z" if example.endswith("Z") or "+" in example or "-" in example[10:] else ""
-    return f"%Y-%m-%d{separator}%H:%M{seconds}{offset}"
+def _layout(example: str, order_for: Callable[[str], DateOrder]) -> str | None:
+    """The `strptime` layout of a common spelling."""
+    if not (found := _COMMON.fullmatch(example)):
+        return None
+    if not found["mark"]:
+        day = "%Y-%m-%d"
+    elif int(found["a"]) != int(found["b"]):
+        day = found["mark"].join(["%d", "%m", "%Y"] if order_for(example) == "day_first" else ["%m", "%d", "%Y"])
+    else:
+        return None
+    if not found["separator"]:
+        return day
+    clock = f"{'%I' if found['half'] else '%H'}:%M{':%S%.f' if found['seconds'] else ''}"
+    return f"{day}{found['separator']}{clock}{' %p' if found['half'] else ''}{'%#z' if found['offset'] else ''}"
 
 
 def _unix(numbers: pl.Series) -> Array:
