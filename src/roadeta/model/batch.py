@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     attributes: Tensor  # [clocks, attributes]
     # [drives]
     ends: Tensor
+    whole: Tensor
     planned: Tensor
     snap_m: Tensor
     duration_s: Tensor
@@ -50,6 +51,7 @@ class Batch(NamedTuple):
             MOMENT_FEATURES[clocks % MOMENTS],
             combinations[clocks // MOMENTS],
             drives.ends,
+            drives.whole.astype(np.float32),
             drives.planned.astype(np.float32),
             drives.snap_m,
             drives.duration_s,

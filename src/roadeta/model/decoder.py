@@ -9,10 +9,11 @@ from torch.nn import functional
 from roadeta.model.batch import Batch
 from roadeta.model.layers import zeroed
 from roadeta.model.road_encoder import Roads
-from roadeta.model.shape import CLOCK_WIDTH, SEGMENT_RANK, TURN_RANK, Shape
-from roadeta.traffic.clock import MOMENT_FEATURES
+from roadeta.model.shape import SEGMENT_RANK, TURN_RANK, Shape
+from roadeta.traffic.clock import BANDS, MOMENT_FEATURES
 
-WIDTH = 48
+WIDTH, LEARNED_WIDTH = 48, 16
+CLOCK_WIDTH = MOMENT_FEATURES.shape[1] + LEARNED_WIDTH
 MOST_LOG_S = 11.0  # most of a day
 
 
@@ -34,14 +35,15 @@ class Clock(nn.Module):
             nn.init.zeros_(parameter)
         self.hidden = nn.Linear(WIDTH, WIDTH)
         self.mix = zeroed(WIDTH, SEGMENT_RANK)
-        self.state = nn.Linear(WIDTH, CLOCK_WIDTH)
+        self.state = nn.Linear(WIDTH, LEARNED_WIDTH)
 
     def forward(self, moments: Tensor, attributes: Tensor) -> Clocks:
         hidden = self.moment(moments)
         for column, embedding in enumerate(self.attributes):
             hidden = hidden + 4 * embedding(attributes[:, column])
         hidden = functional.silu(self.hidden(functional.silu(hidden)))
-        return Clocks(functional.pad(self.mix(hidden), (1, 0), value=1), self.state(hidden))
+        mix = self.mix(hidden) + functional.pad(moments[:, : len(BANDS)], (0, SEGMENT_RANK - len(BANDS)))
+        return Clocks(functional.pad(mix, (1, 0), value=1), torch.cat([moments, self.state(hidden)], -1))
 
 
 def step_seconds(roads: Roads, clocks: Clocks, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from roadeta.core.arrays import Array, owners
 from roadeta.core.paths import Paths
 from roadeta.model.batch import Batch
 from roadeta.model.decoder import Clocks, seconds
-from roadeta.model.gnn import Gnn, Tables
+from roadeta.model.gnn import Gnn, Live
 from roadeta.model.graph import Graph
 from roadeta.model.road_encoder import Roads
 from roadeta.model.route_head import MEDIAN, SCORES
@@ -82,9 +82,8 @@ class Estimator:
     spread: Array  # [planned, live]: the factor on the width of a range that made it honest on the validation days
 
     @cached_property
-    def tables(self) -> Tables:
-        with torch.no_grad():
-            return self.gnn.tables(self.roads)
+    def responses(self) -> Tensor:
+        return self.gnn.traffic.responses(self.roads.state)
 
     def route_times(self, trips: Trips, evidence: Evidence) -> RouteTimes:
         snapshot = evidence.snapshots(trips.as_of)
@@ -93,10 +92,10 @@ class Estimator:
             drives = self.timetable.as_planned(drives, trips.planned, trips.ends, trips.snap_m)
         return self.drive_times(drives, evidence)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def drive_times(self, drives: Drives, evidence: Evidence) -> RouteTimes:
         live = (drives.ahead[drives.ptr[:-1]] < REACH_SLOTS) & (len(evidence.events.slot) > 0)
-        sum_s, log_mean = np.empty(drives.size), np.empty(drives.size)
+        mean_s, sum_s = np.empty(drives.size), np.empty(drives.size)
         log_quantiles = np.empty((drives.size, len(SCORES)))
         # In order of snapshot, a day at a time, so that each is encoded once and few are held.
         key = np.where(live, drives.snapshot, -1)
@@ -106,22 +105,21 @@ class Estimator:
             piece = np.cumsum(np.diff(drives.ptr)[day]) // STEPS_AT_ONCE
             for rows in np.split(day, np.flatnonzero(np.diff(piece)) + 1):
                 part = drives if drives.size == 1 else drives.take(rows)
-                answer = self.gnn.routes(
-                    self.tables, Batch.of(part), self._live(part, evidence) if live[rows[0]] else None
-                )
-                sum_s[rows], log_mean[rows], log_quantiles[rows] = (values.numpy() for values in answer)
+                traffic = self.live(part, evidence) if live[rows[0]] else None
+                answer = self.gnn.routes(self.gnn.summarise(self.roads, Batch.of(part), traffic))
+                mean_s[rows], sum_s[rows], log_quantiles[rows] = (values.numpy() for values in answer)
         median = log_quantiles[:, MEDIAN, None]
         spread = self.spread[drives.planned.astype(int), live.astype(int), None]
-        return RouteTimes(sum_s * np.exp(log_mean), sum_s, median + spread * (log_quantiles - median), live)
+        return RouteTimes(mean_s, sum_s, median + spread * (log_quantiles - median), live)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def step_times(self, drives: Drives) -> Array:
         """[steps]: the usual seconds of each."""
         pieces = _runs(np.arange(drives.size), drives.ptr[1:] // STEPS_AT_ONCE)
-        parts = [self.gnn.steps(self.tables, Batch.of(drives.take(rows)))[0].usual_s.numpy() for rows in pieces]
+        parts = [self.gnn.steps(self.roads, Batch.of(drives.take(rows)))[0].usual_s.numpy() for rows in pieces]
         return np.concatenate([np.zeros(0, np.float32), *parts])
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def road_times(self, at: float, as_of: float, attributes: Array, evidence: Evidence) -> tuple[Array, Array]:
         """The mean seconds of every segment and every turn, for a vehicle that gets there at `at`."""
         slot, snapshot = slot_of(np.array([at])), evidence.snapshots(np.array([as_of]))
@@ -131,19 +129,17 @@ class Estimator:
             return segment_s, turn_s
         self.encode(snapshot, evidence)
         state = evidence.states[int(snapshot[0])][self.watch.node]
-        state = state * self.gnn.traffic.fading(
-            self._clocks(moment, attributes), torch.tensor(ahead), torch.tensor([0])
-        )
-        factor = live_factor(state, self.tables.response).numpy()
+        state = state * self.gnn.traffic.fading(self.clocks(moment, attributes), torch.tensor(ahead), torch.tensor([0]))
+        factor = live_factor(state, self.responses).numpy()
         return segment_s * factor, turn_s * factor[self.timetable.network.turn_to]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def usual_times(self, moments: Array, attributes: Array) -> tuple[Array, Array]:
         """The usual seconds of every segment and every turn, over these moments."""
-        mix = self._clocks(moments, attributes).mix.mean(0)
+        mix = self.clocks(moments, attributes).mix.mean(0)
         return seconds(self.roads.segment, mix).numpy(), seconds(self.roads.turn, mix[: 1 + TURN_RANK]).numpy()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def encode(self, snapshots: Array, evidence: Evidence) -> None:
         """See to it that `evidence.states` has these snapshots, each [nodes, LIVE_WIDTH]."""
         nodes = len(self.watch.segment)
@@ -160,15 +156,16 @@ class Estimator:
             states = self.gnn.live_states(inputs).transpose(0, 1).contiguous()
             evidence.states.update(zip(some.tolist(), states, strict=True))
 
-    def _clocks(self, moments: Array, attributes: Array) -> Clocks:
+    def clocks(self, moments: Array, attributes: Array) -> Clocks:
         values = torch.tensor(attributes, dtype=torch.int64).reshape(1, -1).expand(len(moments), -1)
         return self.gnn.clock(torch.from_numpy(MOMENT_FEATURES[moments]), values)
 
-    def _live(self, drives: Drives, evidence: Evidence) -> Tensor:
+    def live(self, drives: Drives, evidence: Evidence) -> Live:
+        """For drives whose snapshots have been encoded."""
         snapshots, which = np.unique(drives.snapshot, return_inverse=True)
         states = torch.cat([evidence.states[snapshot] for snapshot in snapshots.tolist()]).view(-1, LIVE_WIDTH)
         row = which[owners(drives.ptr)] * len(self.watch.segment) + self.watch.node[drives.segment]
-        return states.index_select(0, torch.from_numpy(row))
+        return Live(states, torch.from_numpy(row), self.responses)
 
     @cached_property
     def _graph(self) -> Graph:

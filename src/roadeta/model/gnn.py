@@ -9,19 +9,26 @@ from torch.nn import functional
 from roadeta.model.batch import Batch
 from roadeta.model.decoder import Clock, Clocks, step_seconds
 from roadeta.model.road_encoder import RoadEncoder, Roads
-from roadeta.model.route_head import Answer, Ends, LiveHead, LiveSums, RouteHead, Sums
+from roadeta.model.route_head import Answer, End, LiveHead, LiveSums, Pair, RouteHead, Sums, ordered_quantiles
 from roadeta.model.shape import Shape
 from roadeta.model.traffic_encoder import TrafficEncoder, TrafficInputs, live_factor
 
 
-class Tables(NamedTuple):
-    """Everything that the decoder and the heads look up per segment."""
+class Summary(NamedTuple):
+    """[routes, ...]: all that the route head reads."""
 
-    roads: Roads
-    along: Tensor
-    origin: Tensor
-    destination: Tensor
-    response: Tensor
+    sums: Sums
+    pair: Pair
+    origin: End
+    destination: End
+    clock: Tensor  # the state at the departure
+    live: LiveSums | None
+
+
+class Live(NamedTuple):
+    states: Tensor  # [nodes × snapshots, LIVE_WIDTH]
+    row: Tensor  # [steps]: that of each step's node, at its drive's snapshot
+    responses: Tensor  # [segments, LIVE_WIDTH]
 
 
 class Steps(NamedTuple):
@@ -43,47 +50,61 @@ class Gnn(nn.Module):
         self.traffic = TrafficEncoder(shape)
         self.live_head = LiveHead(shape)
 
-    def tables(self, roads: Roads) -> Tables:
-        along, origin, destination = self.head.of_roads(roads.state)
-        return Tables(roads, along, origin, destination, self.traffic.responses(roads.state))
-
     def live_states(self, inputs: TrafficInputs) -> Tensor:
         """[nodes, snapshots, LIVE_WIDTH]"""
         pooled = inputs.moments.new_zeros(len(inputs.moments), len(self.shape.attribute_values), dtype=torch.int64)
         return self.traffic(inputs, self.clock(inputs.moments, pooled).state)
 
-    def steps(self, tables: Tables, batch: Batch, live: Tensor | None = None) -> tuple[Steps, Clocks]:
-        """`live` [steps, LIVE_WIDTH] is the state of each step's node at its drive's snapshot."""
+    def steps(self, roads: Roads, batch: Batch, live: Live | None = None) -> tuple[Steps, Clocks]:
         clocks = self.clock(batch.moments, batch.attributes)
-        segment_s, turn_s = step_seconds(tables.roads, clocks, batch)
+        segment_s, turn_s = step_seconds(roads, clocks, batch)
         usual_s = segment_s + turn_s
         if live is None:
             return Steps(usual_s, turn_s, usual_s, None), clocks
-        state = live * self.traffic.fading(clocks, batch.ahead, batch.clock)
-        factor = live_factor(state, tables.response.index_select(0, batch.segment))
+        state = live.states.index_select(0, live.row) * self.traffic.fading(clocks, batch.ahead, batch.clock)
+        factor = live_factor(state, live.responses.index_select(0, batch.segment))
         return Steps(usual_s, turn_s, usual_s * factor, state), clocks
 
-    def routes(self, tables: Tables, batch: Batch, live: Tensor | None = None) -> Answer:
-        steps, clocks = self.steps(tables, batch, live)
+    def summarise(self, roads: Roads, batch: Batch, live: Live | None = None) -> Summary:
+        steps, clocks = self.steps(roads, batch, live)
 
         def weighted(table: Tensor, weights: Tensor) -> Tensor:
             weights = weights.to(table.dtype)
             return functional.embedding_bag(batch.segment, table, batch.first, mode="sum", per_sample_weights=weights)
 
-        facts, along = weighted(tables.roads.facts, batch.fraction), weighted(tables.along, steps.usual_s)
-        sums = Sums(batch.add_up(steps.usual_s), batch.add_up(steps.turn_s), facts, along)
-        origin = tables.origin.index_select(0, batch.segment[batch.first])
-        destination = tables.destination.index_select(0, batch.segment[batch.last])
-        ends = Ends(origin, destination, batch.ends, batch.planned, batch.snap_m)
-        clock = clocks.state.index_select(0, batch.clock[batch.first])
-        if steps.state is None:
-            return self.answer(sums, ends, clock)
-        state = batch.add_up(steps.state * steps.usual_s[:, None])
-        return self.answer(sums, ends, clock, LiveSums(batch.add_up(steps.live_s), state))
+        facts, state = weighted(roads.facts, batch.fraction), weighted(roads.state, steps.usual_s)
+        first, last = batch.segment[batch.first], batch.segment[batch.last]
+        origin_km, destination_km = batch.ends.split(2, -1)
+        return Summary(
+            Sums(batch.add_up(steps.usual_s), batch.add_up(steps.turn_s), facts, state),
+            Pair(ends_seconds(roads, batch), destination_km - origin_km, batch.planned, batch.snap_m),
+            End(roads.state.index_select(0, first), origin_km),
+            End(roads.state.index_select(0, last), destination_km),
+            clocks.state.index_select(0, batch.clock[batch.first]),
+            None
+            if steps.state is None
+            else LiveSums(batch.add_up(steps.live_s), batch.add_up(steps.state * steps.usual_s[:, None])),
+        )
 
-    def answer(self, sums: Sums, ends: Ends, clock: Tensor, live: LiveSums | None = None) -> Answer:
-        hidden = self.head(sums, ends, clock)
+    def routes(self, summary: Summary) -> Answer:
+        sums, pair, origin, destination, clock, live = summary
+        towers = self.head.origin(origin, clock) + self.head.destination(destination, clock)
+        route = self.head.describe(sums, pair)
+        hidden = self.head.hidden(route, towers)
         raw = self.head.out(hidden).float()
-        if live is None:
-            return Answer.of(sums.usual_s, raw)
-        return Answer.of(live.live_s, raw + self.live_head(hidden, sums.usual_s, live))
+        if live is not None:
+            raw = raw + self.live_head.quantiles(hidden, self.live_head.describe(sums.usual_s, live))
+        sum_s = (sums.usual_s if live is None else live.live_s) + pair.seconds
+        return Answer(sum_s * self.mean_factor(route, towers, sums.usual_s, live), sum_s, ordered_quantiles(raw))
+
+    def mean_factor(self, route: Tensor, towers: Tensor, usual_s: Tensor, live: LiveSums | None) -> Tensor:
+        """A route's mean over its `Answer.sum_s`."""
+        log_mean = self.head.log_mean(route, towers).float()
+        if live is not None:
+            log_mean = log_mean + self.live_head.log_mean(self.live_head.describe(usual_s, live))
+        return log_mean.exp()
+
+
+def ends_seconds(roads: Roads, batch: Batch) -> Tensor:
+    """[drives]: what starting and finishing each adds, if it is a whole trip."""
+    return roads.ends_s[batch.segment[batch.first], 0] + roads.ends_s[batch.segment[batch.last], 1]

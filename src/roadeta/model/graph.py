@@ -56,13 +56,13 @@ class Graph:
     def _dgl(self) -> Any:
         return dgl().graph((self.source, self.target), num_nodes=len(self.in_degree))
 
-    @property
-    def _on_dgl(self) -> bool:
-        return self.kernels and len(self.source) > 0
+    def _on_dgl(self, values: Tensor) -> bool:
+        """DGL's kernels fail on empty arrays."""
+        return self.kernels and len(self.source) > 0 and values.numel() > 0
 
     def add_ends(self, at_source: Tensor, at_target: Tensor) -> Tensor:
         """For each edge, its source's value plus its target's."""
-        if self._on_dgl:
+        if self._on_dgl(at_source):
             return dgl().ops.u_add_v(self._dgl, at_source, at_target)
         return at_source.index_select(0, self.source) + at_target.index_select(0, self.target)
 
@@ -75,7 +75,7 @@ class Graph:
         degree = self.in_degree.view(-1, *[1] * (edges.dim() - 1))
         if how == "mean":
             return self.reduce(edges) / degree.clamp(min=1)
-        if self._on_dgl:
+        if self._on_dgl(edges):
             reduced = dgl().ops.gspmm(self._dgl, "copy_rhs", how, None, edges)
             return reduced if how == "sum" else reduced.nan_to_num(neginf=0)
         zeros = edges.new_zeros(len(degree), *edges.shape[1:])

@@ -33,10 +33,6 @@ def quantile_loss(answer: Answer, duration_s: Tensor, typical_s: Tensor) -> Tens
     ).sqrt()
 
 
-def mean_loss(answer: Answer, duration_s: Tensor) -> Tensor:
-    return sum_loss(answer.sum_s * answer.log_mean.exp(), duration_s)
-
-
 @cache
 def _levels_and_weights(device: torch.device) -> tuple[Tensor, Tensor]:
     return torch.special.ndtr(torch.tensor(SCORES)).to(device), torch.tensor(QUANTILE_WEIGHTS).to(device) / 2

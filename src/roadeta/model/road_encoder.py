@@ -7,16 +7,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from roadeta.model.graph import Graph
-from roadeta.model.layers import Processor, State, mlp
+from roadeta.model.layers import Processor, State, mlp, zeroed
 from roadeta.model.shape import EMBEDDING, SEGMENT_RANK, TURN_RANK, Shape
+from roadeta.traffic.clock import BANDS
 
 
 class RoadInputs(NamedTuple):
     graph: Graph  # segments are its nodes, and turns its edges
     segments: Tensor  # [segments, features]
     turns: Tensor  # [turns, features]
-    segment_log_s: Tensor  # [segments]: history's estimate, which the encoder corrects
-    turn_log_s: Tensor  # [turns]
+    segment_log_s: Tensor  # [segments, 1 + bands]: history's estimate, which the encoder corrects
+    turn_log_s: Tensor  # [turns, 1 + bands]
+    ends_s: Tensor  # [segments, 2]: what it adds to a trip to start on each, and to finish on it
     embedding: Tensor  # int64 [segments]: the row of each, or 0 for none
     facts: Tensor  # [segments, facts]
 
@@ -27,6 +29,7 @@ class Roads(NamedTuple):
     state: Tensor  # [segments, hidden]
     segment: Tensor  # [segments, 1 + SEGMENT_RANK]
     turn: Tensor  # [turns, 1 + TURN_RANK]
+    ends_s: Tensor
     embedding: Tensor
     facts: Tensor
 
@@ -45,6 +48,7 @@ class RoadEncoder(nn.Module):
         self.process = Processor(width, shape.blocks, shape.layer, shape.aggregate)
         self.norm = nn.LayerNorm(width)
         self.decode_segment = _decoder(width, SEGMENT_RANK)
+        self.decode_ends = zeroed(width, 2)
         self.leaving, self.entering = (nn.Linear(width, width // 2, bias=False) for _ in range(2))
         self.decode_turn = _decoder(width // 2, TURN_RANK)
 
@@ -56,18 +60,19 @@ class RoadEncoder(nn.Module):
         turns = functional.silu(edges[:, 0] + inputs.graph.add_ends(self.leaving(state), self.entering(state)))
         return Roads(
             state,
-            self.decode_segment(state) / 4 + functional.pad(inputs.segment_log_s[:, None], (0, SEGMENT_RANK)),
-            self.decode_turn(turns) / 2 + functional.pad(inputs.turn_log_s[:, None], (0, TURN_RANK)),
+            self.decode_segment(state) / 4 + functional.pad(inputs.segment_log_s, (0, SEGMENT_RANK - len(BANDS))),
+            self.decode_turn(turns) / 2 + functional.pad(inputs.turn_log_s, (0, TURN_RANK - len(BANDS))),
+            inputs.ends_s * (self.decode_ends(state) / 4).exp(),
             inputs.embedding,
             inputs.facts,
         )
 
 
 def _decoder(width: int, rank: int) -> nn.Linear:
-    """At first it leaves history's estimate as it is, and has every road follow the first daily pattern."""
+    """At first it leaves history's estimate as it is, and has every road follow one further daily pattern."""
     layer = nn.Linear(width, 1 + rank)
     with torch.no_grad():
-        layer.weight[0] = 0
+        layer.weight[: 1 + len(BANDS)] = 0
         layer.bias.zero_()
-        layer.bias[1] = 2
+        layer.bias[1 + len(BANDS)] = 2
     return layer

@@ -9,14 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from roadeta.model.layers import zeroed
-from roadeta.model.shape import ALONG_WIDTH, CLOCK_WIDTH, END_WIDTH, LIVE_WIDTH, Shape
+from roadeta.model.decoder import CLOCK_WIDTH
+from roadeta.model.layers import mlp, zeroed
+from roadeta.model.shape import LIVE_WIDTH, Shape
 
 # The quantiles that the head gives, as normal scores: 1%, 10%, 25%, 50%, 75%, 90% and 99%.
 SCORES = (-2.3263, -1.2816, -0.6745, 0.0, 0.6745, 1.2816, 2.3263)
 MEDIAN = len(SCORES) // 2
-WAVES = 16
+WAVES, GOLDEN_ANGLE = 24, 2.39996
+TOWER_WIDTH = 64
 ROUTE_FEATURES = 10
+MEAN_WIDTH = 32
 LIVE_HIDDEN = 32
 
 
@@ -26,7 +29,7 @@ class Sums(NamedTuple):
     usual_s: Tensor  # turns included
     turn_s: Tensor
     facts: Tensor  # each segment's, times the fraction driven
-    along: Tensor  # each segment's, times the step's usual seconds
+    state: Tensor  # each segment's road state, times the step's usual seconds
 
 
 class LiveSums(NamedTuple):
@@ -34,40 +37,66 @@ class LiveSums(NamedTuple):
     state: Tensor  # [routes, LIVE_WIDTH]: the faded live state, times the step's usual seconds
 
 
-class Ends(NamedTuple):
-    origin: Tensor  # [routes, END_WIDTH]: what the first segment says
-    destination: Tensor
-    km: Tensor  # [routes, 4]
+class End(NamedTuple):
+    """[routes, ...]: where each starts, or where each finishes."""
+
+    state: Tensor  # of the segment
+    km: Tensor  # [routes, 2]
+
+
+class Pair(NamedTuple):
+    """[routes, ...]: what is known of a route's two ends together."""
+
+    seconds: Tensor  # what starting and finishing there adds
+    offset_km: Tensor  # [routes, 2]: from the one to the other
     planned: Tensor
     snap_m: Tensor
 
 
-class RouteHead(nn.Module):
+class Tower(nn.Module):
+    """What it means to start, or to finish, at a place and time. A matrix needs this once per place."""
+
     waves: Tensor
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape = shape
-        width = shape.head_hidden
-        self.road = nn.Linear(shape.hidden, ALONG_WIDTH + 2 * END_WIDTH)
-        # Plane waves in all directions, from the size of the city to that of a district.
-        angle = 2.39996 * torch.arange(WAVES)
-        frequency = torch.logspace(-0.3, 0.8, WAVES) / shape.spread_km
+        # Plane waves in all directions, from the size of the city to that of a few blocks.
+        angle = GOLDEN_ANGLE * torch.arange(WAVES)
+        frequency = torch.logspace(-0.3, 1.1, WAVES) / shape.spread_km
         self.register_buffer("waves", torch.stack([angle.cos(), angle.sin()]) * frequency)
-        inputs = ROUTE_FEATURES + ALONG_WIDTH + 2 * END_WIDTH + CLOCK_WIDTH + 4 * WAVES
-        self.first = nn.Linear(inputs, width)
-        self.second = nn.Linear(width, width)
-        self.out = zeroed(width, 1 + len(SCORES))
+        self.layers = mlp(shape.hidden + 2 * WAVES + CLOCK_WIDTH, TOWER_WIDTH, MEAN_WIDTH + shape.head_hidden)
 
-    def of_roads(self, state: Tensor) -> list[Tensor]:
-        """What each segment says when a route passes along it, starts on it and ends on it."""
-        return [part.contiguous() for part in (self.road(state) / 2).split([ALONG_WIDTH, END_WIDTH, END_WIDTH], -1)]
+    def forward(self, end: End, clock: Tensor) -> Tensor:
+        phase = end.km @ self.waves
+        return self.layers(torch.cat([end.state * 0.5, phase.sin() * 0.5, phase.cos() * 0.5, clock], -1))
 
-    def forward(self, sums: Sums, ends: Ends, clock: Tensor) -> Tensor:
-        """[routes, head_hidden], for `out` and for the `LiveHead`."""
+
+class RouteHead(nn.Module):
+    """The mean has a narrow branch of its own, since a matrix needs it alone, a million times over."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.origin, self.destination = Tower(shape), Tower(shape)
+        self.mean_first = nn.Linear(ROUTE_FEATURES + shape.hidden, MEAN_WIDTH)
+        self.mean_out = zeroed(MEAN_WIDTH, 1)
+        self.first = nn.Linear(ROUTE_FEATURES + shape.hidden, shape.head_hidden)
+        self.second = nn.Linear(shape.head_hidden, shape.head_hidden // 2)
+        self.out = zeroed(shape.head_hidden // 2, len(SCORES))
+
+    def log_mean(self, route: Tensor, towers: Tensor) -> Tensor:
+        """`towers` is the origin's plus the destination's; only its first MEAN_WIDTH columns are read."""
+        return self.mean_out(functional.relu(self.mean_first(route) + towers[:, :MEAN_WIDTH]))[:, 0] / 4
+
+    def hidden(self, route: Tensor, towers: Tensor) -> Tensor:
+        """What `out`, and the `LiveHead`, read the quantiles from."""
+        return functional.silu(self.second(functional.silu(self.first(route) + towers[:, MEAN_WIDTH:])))
+
+    def describe(self, sums: Sums, pair: Pair) -> Tensor:
+        """[routes, features], each roughly within ±2."""
         length_m, free_flow_s, signals, segments = sums.facts.unbind(-1)
         usual_s, metres = sums.usual_s + 1, length_m + 10
-        east, north = (1000 * (ends.km[:, 2:] - ends.km[:, :2]) / metres[:, None]).clamp(-1, 1).unbind(-1)
+        east, north = (1000 * pair.offset_km / metres[:, None]).clamp(-1, 1).unbind(-1)
         route = [
             2 * torch.log(length_m.clamp(*self.shape.length_m) / 2000 + 0.005),
             3 * torch.log(usual_s * 7 / metres).clamp(-2, 2),
@@ -77,14 +106,10 @@ class RouteHead(nn.Module):
             north,
             4 * sums.turn_s / usual_s - 1,
             torch.log1p(1000 * (signals + segments) / metres) - 2.5,
-            2 * ends.planned.clamp(*self.shape.planned) - 1,
-            torch.log1p(ends.snap_m.clamp(max=200)) / 2 - 1,
+            2 * pair.planned.clamp(*self.shape.planned) - 1,
+            torch.log1p(pair.snap_m.clamp(max=200)) / 2 - 1,
         ]
-        phase = (ends.km.view(-1, 2, 2) @ self.waves).flatten(1)
-        place = torch.cat([phase.sin(), phase.cos()], -1) / 4
-        parts = [torch.stack(route, -1), 2 * sums.along / usual_s[:, None], ends.origin, ends.destination, clock, place]
-        hidden = functional.silu(self.first(torch.cat(parts, -1)))
-        return hidden + functional.silu(self.second(hidden))
+        return torch.cat([torch.stack(route, -1), sums.state / usual_s[:, None]], -1)
 
 
 class LiveHead(nn.Module):
@@ -92,29 +117,35 @@ class LiveHead(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.route = nn.Linear(shape.head_hidden, LIVE_HIDDEN)
+        self.mean_out = zeroed(1 + LIVE_WIDTH, 1, bias=False)
+        self.route = nn.Linear(shape.head_hidden // 2, LIVE_HIDDEN)
         self.live = nn.Linear(1 + LIVE_WIDTH, LIVE_HIDDEN, bias=False)
-        self.out = zeroed(LIVE_HIDDEN, 1 + len(SCORES), bias=False)
+        self.out = zeroed(LIVE_HIDDEN, len(SCORES), bias=False)
 
-    def forward(self, hidden: Tensor, usual_s: Tensor, sums: LiveSums) -> Tensor:
-        change = torch.cat(
-            [torch.log((sums.live_s + 1) / (usual_s + 1))[:, None], sums.state / (usual_s[:, None] + 1)], -1
-        )
+    def log_mean(self, change: Tensor) -> Tensor:
+        return self.mean_out(change)[:, 0]
+
+    def quantiles(self, hidden: Tensor, change: Tensor) -> Tensor:
         route = self.route(hidden)
         return self.out(functional.silu(route + self.live(8 * change)) - functional.silu(route))
 
+    @staticmethod
+    def describe(usual_s: Tensor, live: LiveSums) -> Tensor:
+        return torch.cat(
+            [torch.log((live.live_s + 1) / (usual_s + 1))[:, None], live.state / (usual_s[:, None] + 1)], -1
+        )
+
+
+def ordered_quantiles(raw: Tensor) -> Tensor:
+    """From the heads' output: the median, then the gaps between neighbouring quantiles."""
+    median, gaps = raw[:, :1] / 4, functional.softplus(raw[:, 1:]) / 4
+    below, above = gaps[:, :MEDIAN].cumsum(-1).flip(-1), gaps[:, MEDIAN:].cumsum(-1)
+    return torch.cat([median - below, median, median + above], -1)
+
 
 class Answer(NamedTuple):
-    """A route's mean is `sum_s × exp(log_mean)`, and likewise its quantiles."""
+    """[routes, ...]"""
 
-    sum_s: Tensor  # [routes]
-    log_mean: Tensor
-    log_quantiles: Tensor  # [routes, len(SCORES)], ascending
-
-    @classmethod
-    def of(cls, sum_s: Tensor, raw: Tensor) -> "Answer":
-        """From the heads' output: the mean, the median, and the gaps between neighbouring quantiles."""
-        centre, gaps = raw[:, :2] / 4, functional.softplus(raw[:, 2:]) / 4
-        below, above = gaps[:, :MEDIAN].cumsum(-1).flip(-1), gaps[:, MEDIAN:].cumsum(-1)
-        around = torch.cat([-below, torch.zeros_like(below[:, :1]), above], -1)
-        return cls(sum_s, centre.sum(-1), centre[:, 1:] + around)
+    mean_s: Tensor
+    sum_s: Tensor  # of the steps and the ends, before the route head
+    log_quantiles: Tensor  # [routes, len(SCORES)]: of each quantile over `sum_s`, ascending

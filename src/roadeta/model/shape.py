@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass
 
-SEGMENT_RANK = 11  # daily patterns that a segment mixes its own from
-TURN_RANK = 3  # a turn mixes the first few of the same
+SEGMENT_RANK = 15  # daily patterns that a segment mixes its own from. The first are the parts of the day
+TURN_RANK = 7  # a turn mixes the first few of the same
 EMBEDDING = 8
-CLOCK_WIDTH = 16
-ALONG_WIDTH = 16  # what a segment tells the route head when a route passes along it ...
-END_WIDTH = 12  # ... and when one starts or ends on it
 LIVE_WIDTH = 8
 
 

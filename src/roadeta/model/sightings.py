@@ -21,6 +21,7 @@ class Attributes:
 
     def __init__(self, values: dict[str, list[str]], defaults: dict[str, str | None]) -> None:
         self.values, self.defaults = values, defaults
+        self._enums = {name: pl.Enum(own) for name, own in values.items()}
         self.default_codes = np.array(
             [0 if v is None else values[n].index(v) + 1 for n, v in defaults.items()], np.int32
         )
@@ -28,10 +29,9 @@ class Attributes:
     def encode(self, frame: pl.DataFrame) -> Array:
         """int32 [rows, attributes]: 0 where the column is missing, or a value is null or new."""
         codes = np.zeros((len(frame), len(self.values)), np.int32)
-        for index, (name, values) in enumerate(self.values.items()):
+        for index, (name, values) in enumerate(self._enums.items()):
             if (column := attribute_column(name)) in frame.columns:
-                known = frame[column].cast(pl.Enum(values), strict=False).to_physical()
-                codes[:, index] = known.cast(pl.Int32).fill_null(-1).to_numpy() + 1
+                codes[:, index] = np.nan_to_num(frame[column].cast(values, strict=False).to_physical().to_numpy() + 1.0)
         return codes
 
     def typical(self, codes: Array) -> Array:
@@ -45,7 +45,9 @@ def observed_drives(frame: pl.DataFrame, timetable: Timetable, attributes: Attri
     snapshot = np.minimum(slot_of(start_at), first_slot_after(frame["known_at"].to_numpy()) - 1)
     drives = timetable.drives(Paths.from_frame(frame), start_at, snapshot, attributes.encode(frame))
     duration_s, planned = (frame[name].to_numpy(writable=True) for name in ("duration_s", "planned"))
-    return drives._replace(duration_s=duration_s.astype(np.float32), planned=planned)
+    return drives._replace(
+        duration_s=duration_s.astype(np.float32), planned=planned, whole=(frame["source"] == "trips").to_numpy()
+    )
 
 
 def live_events(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -> Events:
@@ -58,7 +60,7 @@ def _events(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -
     drives = observed_drives(frame, estimator.timetable, attributes)
     step_s = estimator.step_times(drives)
     usual_s = np.bincount(owners(drives.ptr), step_s, drives.size)
-    whole, fed = ((frame["source"] == source).to_numpy() for source in ("trips", "feed"))
+    whole, fed = drives.whole, (frame["source"] == "feed").to_numpy()
     usual_s[whole] = estimator.drive_times(drives.where(whole), Evidence()).quantile(0.5)
     minutes = np.minimum(drives.duration_s + usual_s, 4 * usual_s + 120) / 120
     weight = np.where(fed, np.sqrt(frame["vehicles"].fill_null(1).clip(0, 100).to_numpy()), minutes)

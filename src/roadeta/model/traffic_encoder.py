@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from roadeta.model.decoder import Clocks
+from roadeta.model.decoder import CLOCK_WIDTH, Clocks
 from roadeta.model.graph import Graph
 from roadeta.model.layers import Processor, State, mlp, zeroed
-from roadeta.model.shape import CLOCK_WIDTH, LIVE_WIDTH, Shape
+from roadeta.model.shape import LIVE_WIDTH, Shape
 from roadeta.traffic.evidence import CHANNELS, REACH_SLOTS, WINDOWS
 
 WINDOW_FEATURES = WINDOWS * CHANNELS

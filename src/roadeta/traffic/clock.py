@@ -5,7 +5,7 @@ A **slot** is a five-minute interval, counted from 1970. A **moment** is a slot'
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -46,13 +46,17 @@ def _features() -> Array:
     return np.column_stack([waves, 2 * _off - 1, np.eye(7)[weekday] / 2, _day == HOLIDAY]).astype(np.float32)
 
 
-MOMENT_FEATURES = _features()  # [moments, features]
 # [moments]: the part of the day, into BANDS. A day off starts later and has no peaks.
 MOMENT_BAND = np.where(
     _off,
     np.array([0, 2, 4, 0])[np.digitize(_hour, [9.5, 19, 23])],
     np.array([0, 1, 2, 3, 4, 0])[np.digitize(_hour, [7, 10, 15.5, 19, 23])],
 )
+# [moments, bands]: the same, with each band giving way to the next over an hour and a half
+MOMENT_BANDS = np.mean(
+    [np.roll(np.eye(len(BANDS))[MOMENT_BAND].reshape(-1, SLOTS_PER_DAY, len(BANDS)), by, 1) for by in range(-9, 10)], 0
+).reshape(MOMENTS, -1)
+MOMENT_FEATURES = np.hstack([MOMENT_BANDS, _features()]).astype(np.float32)  # [moments, features]
 MOMENT_HOUR = _off * 24 + _slot // 12  # [moments]: 48 hours, of working days and then of days off
 
 
@@ -67,28 +71,30 @@ class Calendar:
         """int16: the moment of each slot."""
         if not len(slots):
             return np.zeros(0, np.int16)
-        # Clocks change on quarter hours, so the three slots of one follow each other in local time too.
-        quarters, within = np.divmod(slots, 3)
-        first, last = int(quarters.min()), int(quarters.max())
+        first, last = int(slots.min()), int(slots.max())
         if last - first < len(slots):
-            distinct, which = np.arange(first, last + 1), quarters - first
+            distinct, which = np.arange(first, last + 1), slots - first
         else:
-            distinct, which = np.unique(quarters, return_inverse=True)
-        starts = np.array([self._moment_at(quarter * 3 * SLOT_S) for quarter in distinct.tolist()])
-        return ((starts[which] + within) % MOMENTS).astype(np.int16)
+            distinct, which = np.unique(slots, return_inverse=True)
+        # Clocks change on quarter hours, so the three slots of one follow each other in local time too.
+        return np.array([_quarter_moment(self, slot // 3) + slot % 3 for slot in distinct.tolist()], np.int16)[which]
 
-    def _moment_at(self, seconds: int) -> int:
-        local = datetime.fromtimestamp(seconds, ZoneInfo(self.zone)) - DAY_STARTS
-        day = local.weekday() + 7 * (local.weekday() in self._holidays.weekend)
-        if day < 7 and local.date() in self._holidays:
-            day = HOLIDAY
-        return day * SLOTS_PER_DAY + (local.hour * 3600 + local.minute * 60) // SLOT_S
 
-    @cached_property
-    def _holidays(self) -> Any:
-        import holidays
+@lru_cache(100_000)
+def _quarter_moment(calendar: Calendar, quarter: int) -> int:
+    local = datetime.fromtimestamp(quarter * 3 * SLOT_S, ZoneInfo(calendar.zone)) - DAY_STARTS
+    days_off = _holidays(calendar.country)
+    day = local.weekday() + 7 * (local.weekday() in days_off.weekend)
+    if day < 7 and local.date() in days_off:
+        day = HOLIDAY
+    return day * SLOTS_PER_DAY + (local.hour * 4 + local.minute // 15) * 3
 
-        try:
-            return holidays.country_holidays(self.country)
-        except NotImplementedError:  # no country, or one that the library does not know
-            return holidays.HolidayBase()
+
+@cache
+def _holidays(country: str) -> Any:
+    import holidays
+
+    try:
+        return holidays.country_holidays(country)
+    except NotImplementedError:  # no country, or one that the library does not know
+        return holidays.HolidayBase()

@@ -32,6 +32,7 @@ class Drives(NamedTuple):
     snapshot: Array  # int64: the drive may be judged by what was known when this slot began
     attributes: Array  # int32 [drives, attributes]; 0 is the pooled value
     ends: Array  # float32 [drives, 4]: km east and north of the origin, then of the destination
+    whole: Array  # bool: a logged trip, which has a start and a finish, not a stretch of one or a feed row
     planned: Array  # bool
     snap_m: Array  # float32
     duration_s: Array  # float32; NaN unless observed
@@ -99,6 +100,7 @@ class Timetable:
             snapshot=snapshot,
             attributes=attributes,
             ends=to_km(lat, lon, self.centre).reshape(count, 4),
+            whole=np.ones(count, bool),
             planned=np.zeros(count, bool),
             snap_m=np.zeros(count, np.float32),
             duration_s=np.full(count, np.nan, np.float32),

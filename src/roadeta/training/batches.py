@@ -10,7 +10,7 @@ from torch import Tensor
 
 from roadeta.core.arrays import Array, compact, owners
 from roadeta.model.batch import Batch
-from roadeta.model.gnn import Gnn
+from roadeta.model.gnn import Gnn, Summary
 from roadeta.model.graph import Graph
 from roadeta.model.road_encoder import RoadInputs, Roads
 from roadeta.model.traffic_encoder import TrafficInputs
@@ -21,7 +21,7 @@ from roadeta.traffic.history import FOLDS
 from roadeta.training.job import Job, Lessons, Live
 from roadeta.training.roads import RoadSampler
 
-POOLED_SHARE = 0.08  # of attribute values are hidden, which teaches the estimate for a value that was never seen
+POOLED_SHARE = 0.06
 VALIDATION_STEPS = (300_000, 900_000)  # of spans, and of trips
 VALIDATION_SNAPSHOT_BATCHES = 24
 
@@ -44,7 +44,7 @@ class Part(NamedTuple):
     batch: Batch
     typical_s: Tensor
     weight: Tensor
-    live_row: Tensor | None  # [steps]: into the live states, flattened over nodes and snapshots
+    live_row: Tensor  # [steps]: into the live states, flattened over nodes and snapshots; empty without them
 
 
 class Sample(NamedTuple):
@@ -54,9 +54,23 @@ class Sample(NamedTuple):
     traffic: TrafficInputs | None
 
 
+class Summarised(NamedTuple):
+    """Trips as the route head reads them."""
+
+    summary: Summary
+    duration_s: Tensor
+    typical_s: Tensor
+    weight: Tensor
+
+
 def draw_horizons(count: int, rng: np.random.Generator) -> Array:
     """In slots. Most questions are about now or the next hour."""
     return np.where(rng.random(count) < 0.35, 0, np.exp(rng.random(count) * np.log(REACH_SLOTS / 2))).astype(np.int64)
+
+
+def hide_attributes(drives: Drives, rng: np.random.Generator) -> None:
+    """Overwrite some with the pooled value, which teaches the estimate for a value that was never seen."""
+    drives.attributes[rng.random(drives.attributes.shape) < POOLED_SHARE] = 0
 
 
 class Batches:
@@ -111,7 +125,7 @@ class Batches:
             ]
         if training:
             for draw in draws:
-                draw.drives.attributes[rng.random(draw.drives.attributes.shape) < POOLED_SHARE] = 0
+                hide_attributes(draw.drives, rng)
         traffic = None
         if self.job.live:
             traffic, draws = self._traffic(self.job.live, version, snapshots, draws, rng, training=training)
@@ -141,7 +155,7 @@ class Batches:
         return self.sampler.inputs(graph, segments, turns, version, hidden, plain), segments, turns
 
     def _part(self, draw: Draw, segments: Array, turns: Array, traffic: TrafficInputs | None) -> Part:
-        drives, world, live_row = draw.drives, self.job.world, None
+        drives, world, live_row = draw.drives, self.job.world, torch.zeros(0, dtype=torch.int64)
         if self.job.live and traffic:
             node = self.job.live.watch.node[drives.segment]
             live_row = torch.from_numpy(node * len(traffic.moments) + draw.column[owners(drives.ptr)])

@@ -1,5 +1,7 @@
 """How large each stage's batches are and how many it takes, from the size of the data. No clock is consulted."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from roadeta.core.settings import Settings
@@ -8,9 +10,15 @@ from roadeta.training.job import Stage
 
 # A step's work, counted in steps of drives: a turn in the road encoder, a node in the traffic encoder, and overhead.
 TURN_WORK, NODE_WORK, DRIVE_WORK, STEP_WORK = 3, 12, 10, 30_000
-SEGMENTS_WORK, ROUTES_WORK, TRAFFIC_WORK = 2.4e8, 1.2e8, 2.0e8
-FEWEST_STEPS = 120
-NODES_IN_BATCH = 10_000
+SEGMENTS_WORK, TRAFFIC_WORK = 2.4e8, 2.0e8
+FEWEST_STEPS, CLOCK_STEPS, MOST_ROUTE_STEPS = 120, 300, 4000
+ROUTES_IN_BATCH, NODES_IN_BATCH = 512, 10_000
+TRAFFIC_RATE = 0.5  # its signal is faint
+
+
+def clock_stage(spans: Drives, trips: Drives, settings: Settings) -> Stage:
+    counts = _batch(spans, 40_000), _batch(trips, 25_000)
+    return _stage("clock", ["clock", "head"], min(CLOCK_STEPS, 10 * spans.size / counts[0]), *counts, 0, settings)
 
 
 def segments_stage(spans: Drives, trips: Drives, turns: int, settings: Settings) -> Stage:
@@ -18,22 +26,22 @@ def segments_stage(spans: Drives, trips: Drives, turns: int, settings: Settings)
     turns = min(turns, 150_000)
     counts = _batch(spans, 20_000 + turns), _batch(trips, 15_000 + turns // 4)
     work = STEP_WORK + TURN_WORK * turns + _work(spans, counts[0]) + _work(trips, counts[1])
-    steps = min(SEGMENTS_WORK / work, 25 * spans.size / counts[0])
+    steps = min(SEGMENTS_WORK / work, 20 * spans.size / counts[0])
     return _stage("segments", ["roads", "clock", "head"], steps, *counts, 0, settings)
 
 
 def routes_stage(trips: Drives, settings: Settings) -> Stage:
-    count = _batch(trips, 25_000)
-    steps = min(ROUTES_WORK / (STEP_WORK + _work(trips, count)), 15 * trips.size / max(count, 1))
-    return _stage("routes", ["head"], steps, 0, count, 0, settings)
+    count = min(ROUTES_IN_BATCH, trips.size)
+    return _stage("routes", ["head"], min(MOST_ROUTE_STEPS, 10 * trips.size / max(count, 1)), 0, count, 0, settings)
 
 
 def traffic_stage(spans: Drives, trips: Drives, nodes: int, slots: int, settings: Settings) -> Stage:
     snapshots = int(np.clip(NODES_IN_BATCH // nodes, 8, 32))
     counts = _batch(spans, 30_000), _batch(trips, 30_000)
     work = STEP_WORK + NODE_WORK * nodes * snapshots + _work(spans, counts[0]) + _work(trips, counts[1])
-    steps = min(TRAFFIC_WORK / work, 6 * slots / snapshots)
-    return _stage("traffic", ["traffic", "live_head"], steps, *counts, snapshots, settings)
+    steps = min(TRAFFIC_WORK / work, 6 * slots / snapshots, 10 * spans.size / counts[0])
+    stage = _stage("traffic", ["traffic", "live_head"], steps, *counts, snapshots, settings)
+    return replace(stage, learning_rate=stage.learning_rate * TRAFFIC_RATE)
 
 
 def _work(drives: Drives, count: int) -> float:

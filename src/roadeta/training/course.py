@@ -14,8 +14,9 @@ from roadeta.model.sightings import Attributes, observed_drives
 from roadeta.model.trained import TrainedModel
 from roadeta.roads.network import Network
 from roadeta.traffic.clock import Calendar
+from roadeta.traffic.counting import build_history, guess_turn_s
 from roadeta.traffic.drives import Drives, Timetable, join
-from roadeta.traffic.history import FOLDS, History, build_history, guess_turn_s
+from roadeta.traffic.history import FOLDS, History
 from roadeta.training.examples import ends_of, find_attributes, gather_examples
 from roadeta.training.job import Lessons
 from roadeta.training.split import Split, split_time
@@ -111,7 +112,9 @@ class Course:
     def history(self, supersegment: Array) -> History:
         drives = self.learned(self.sums())
         typical = self.attributes.typical(drives.attributes)
-        return build_history(self.timetable.network, supersegment, drives, self.split.folds(drives.snapshot), typical)
+        return build_history(
+            self.timetable.network, supersegment, drives, self.split.folds(drives.snapshot), typical, drives.whole
+        )
 
     def lessons(self, drives: Drives) -> Lessons:
         drives = drives.take(np.argsort(drives.snapshot, kind="stable"))

@@ -9,16 +9,16 @@ from torch import nn
 
 from roadeta.model.gnn import Gnn
 from roadeta.model.shape import Shape
-from roadeta.training.batches import Batches, Sample
+from roadeta.training.batches import Batches, Sample, Summarised
 from roadeta.training.checkpoint import Checkpoint, Progress
 from roadeta.training.job import Job, Log, Result, Stage, Weights
 from roadeta.training.objective import Objective
 from roadeta.training.seat import Seat
+from roadeta.training.summaries import Summaries
 
 CHECKS = 12  # validations, and checkpoints, in a stage that runs to its end
 PATIENCE = 3  # so many without a gain end it
 WARM_UP_STEPS = 20
-EMBEDDING_RATE = 4  # each row is seen seldom, so it learns this much faster
 ALONE = Seat()
 
 
@@ -63,7 +63,8 @@ class Learner:
 
     def __init__(self, job: Job, seat: Seat) -> None:
         self.stage, self.seat = job.stage, seat
-        self.batches = Batches(job, frozen_gnn(job.shape, job.weights), seat.rank, seat.workers)  # made on the CPU
+        source = Summaries if job.stage.trains == ["head"] else Batches
+        self.batches = source(job, frozen_gnn(job.shape, job.weights), seat.rank, seat.workers)  # made on the CPU
         self.gnn, follower = frozen_gnn(job.shape, job.weights), frozen_gnn(job.shape, job.weights)
         for gnn in (self.gnn, follower):
             seat.place(gnn)
@@ -79,7 +80,7 @@ class Learner:
         self.find_gradients(step)
         nn.utils.clip_grad_norm_(self.learned, 1.0, foreach=True)
         for group in self.optimiser.param_groups:
-            group["lr"] = group["peak"] * schedule(step, self.stage.steps)
+            group["lr"] = self.stage.learning_rate * schedule(step, self.stage.steps)
         self.optimiser.step()
         with torch.no_grad():
             torch._foreach_lerp_([*self.followers], [*self.learned], max(8 / (step + 8), 0.002))
@@ -99,7 +100,7 @@ class Learner:
         return dict(zip(losses[0], self.seat.add_up(mine).tolist(), strict=True))
 
     @cached_property
-    def _validation(self) -> list[Sample]:
+    def _validation(self) -> list[Sample | Summarised]:
         return [self.seat.fetch(sample) for sample in self.batches.validation()]
 
     def optimiser_state(self) -> Weights:
@@ -131,13 +132,12 @@ def weights_of(gnn: Gnn) -> Weights:
 
 
 def make_optimiser(gnn: Gnn, stage: Stage) -> torch.optim.Optimizer:
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, parameter in gnn.named_parameters():
-        if parameter.requires_grad:
-            peak = stage.learning_rate * (EMBEDDING_RATE if "embedding" in name else 1)
-            groups.setdefault((peak, stage.weight_decay * (parameter.dim() > 1)), []).append(parameter)
-    settings = [{"params": members, "peak": peak, "weight_decay": decay} for (peak, decay), members in groups.items()]
-    return torch.optim.AdamW(settings, betas=(0.9, 0.98), fused=True)
+    learned = [parameter for parameter in gnn.parameters() if parameter.requires_grad]
+    groups = [
+        {"params": [parameter for parameter in learned if parameter.dim() > 1], "weight_decay": stage.weight_decay},
+        {"params": [parameter for parameter in learned if parameter.dim() == 1], "weight_decay": 0},
+    ]
+    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
 
 
 def schedule(step: int, steps: int) -> float:

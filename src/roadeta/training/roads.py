@@ -8,7 +8,7 @@ from roadeta.core.arrays import Array
 from roadeta.model.gnn import Gnn
 from roadeta.model.graph import Graph
 from roadeta.model.road_encoder import RoadInputs, Roads
-from roadeta.traffic.history import History
+from roadeta.traffic.history import AREA, AT_ENDS, IN_BAND, OWN, History
 from roadeta.training.job import World
 
 SEGMENTS_AT_ONCE = 150_000
@@ -37,18 +37,19 @@ class RoadSampler:
     ) -> RoadInputs:
         """`hidden` [supersegments] look as if never driven; `plain` [embeddings] lose only their embedding."""
         world, history = self.world, self.history
-        own, turned = history.segments[version].take(segments, 0), history.turns[version].take(turns, 0)
+        own, turned = _rows(history.segments[version], segments), _rows(history.turns[version], turns)
         embedding = world.embedding[segments]
         if hidden is not None and plain is not None:
             unseen = hidden[world.supersegment[segments]]
-            own[unseen] = 0
-            turned[unseen[graph.source.numpy()] | unseen[graph.target.numpy()]] = 0
+            own[unseen, OWN:] = 0
+            turned[unseen[graph.source.numpy()] | unseen[graph.target.numpy()], OWN:] = 0
             embedding[unseen | plain[embedding]] = 0
         arrays = (
             np.hstack([world.segments.take(segments, 0), 2 * own]),
             np.hstack([world.turns.take(turns, 0), turned]),
-            np.log(history.segment_prior_s[segments]) + own[:, 0],
-            np.log(history.turn_prior_s[turns]) + turned[:, 0],
+            _log_seconds(history.segment_prior_s[segments], own),
+            _log_seconds(history.turn_prior_s[turns], turned),
+            history.ends_prior_s * np.exp(own[:, AT_ENDS]),
             embedding,
             world.facts.take(segments, 0),
         )
@@ -66,6 +67,14 @@ class RoadSampler:
             roads = gnn.roads(self.inputs(graph, segments, turns, version))
             parts.append(roads.take(_between(segments, start, stop), _between(turns, leaving.start, leaving.stop)))
         return Roads(*(torch.cat(column) for column in zip(*parts, strict=True)))
+
+
+def _rows(halves: Array, rows: Array) -> Array:
+    return torch.from_numpy(halves.take(rows, 0)).float().numpy()  # torch widens several times as fast
+
+
+def _log_seconds(prior_s: Array, features: Array) -> Array:
+    return np.column_stack([np.log(prior_s) + features[:, AREA] + features[:, OWN], features[:, IN_BAND]])
 
 
 def _between(ascending: Array, start: int, stop: int) -> Tensor:

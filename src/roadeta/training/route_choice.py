@@ -5,6 +5,7 @@ import numpy as np
 from roadeta.core.arrays import Array
 from roadeta.model.estimator import Estimator
 from roadeta.model.planning import Costs
+from roadeta.roads.network import ROAD_CLASSES, Network
 from roadeta.roads.routing.router import Router
 from roadeta.traffic.clock import BANDS, MOMENT_BAND, MOMENTS
 from roadeta.traffic.drives import Drives
@@ -14,7 +15,7 @@ MOST_ROUTES = 20_000  # in a round
 FEWEST_ROUTES = 200
 # Each round moves a cost by this power of planned over observed use, counted with a few passes that agree.
 RATE, AGREEING_PASSES = 0.12, 12
-UNPOPULAR_END_S = 4.0  # for each factor of e by which a segment is less driven
+UNPOPULAR_END_S = 8.0  # for each factor of e by which fewer trips end on a segment
 
 
 def learn_costs(
@@ -28,11 +29,17 @@ def learn_costs(
     segment_s, turn_s = (
         np.stack(part) for part in zip(*(estimator.usual_times(m, attributes) for m in moments), strict=True)
     )
-    network = router.network
-    end_s = -UNPOPULAR_END_S * np.log1p(np.bincount(routes.segment, minlength=network.segment_count))
+    end_s = -UNPOPULAR_END_S * np.log(_ends_per_metre(router.network, routes))
     segment_factor, turn_extra_s = _preferences(router, segment_s.mean(0), turn_s.mean(0), routes, rng)
     costs = segment_s * segment_factor, np.maximum(turn_s + turn_extra_s, 0), end_s - end_s.min()
     return Costs(*(cost.astype(np.float32) for cost in costs))
+
+
+def _ends_per_metre(network: Network, routes: Drives) -> Array:
+    """How densely trips start and finish on each segment. Unless the data says so, few do on motorways."""
+    ends = np.bincount(routes.segment[np.r_[routes.ptr[:-1], routes.ptr[1:] - 1]], minlength=network.segment_count)
+    usual = np.where(network.road_class <= ROAD_CLASSES.index("motorway_link"), 0.1, 1) / 100
+    return ends / (network.length_m + 100) + usual
 
 
 def _preferences(

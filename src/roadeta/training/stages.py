@@ -18,8 +18,9 @@ from roadeta.model.trained import TrainedModel
 from roadeta.roads.network import Network
 from roadeta.roads.routing.router import Router
 from roadeta.traffic.clock import SLOT_S, SLOTS_PER_DAY
+from roadeta.traffic.counting import passes_of
 from roadeta.traffic.evidence import join_events
-from roadeta.traffic.history import FOLDS, passes_of
+from roadeta.traffic.history import FOLDS
 from roadeta.traffic.watch import build_watch
 from roadeta.training import budget
 from roadeta.training.calibrate import calibrate
@@ -34,7 +35,7 @@ from roadeta.training.start import can_inherit, first_weights, lay_out, within_r
 RunLoop = Callable[[Job, Log, Progress], Result]
 
 # A warm start, and the refit, take this share of the steps at this share of the learning rate.
-WARM_STEPS, REFIT_STEPS, GENTLE_RATE = 0.3, 0.2, 0.4
+WARM_STEPS, REFIT_STEPS, GENTLE_RATE = 0.3, 0.25, 0.4
 # The traffic stage learns from the latest days, up to so many observations and node-slots.
 MOST_LIVE_ROWS, MOST_NODE_SLOTS = 8_000_000, 15_000_000
 
@@ -66,6 +67,7 @@ def fit_model(
     parent = warm_start if warm_start and can_inherit(warm_start, settings) else None
     progress("examples and history", 0, 0)
     training = Training(sorted(days, key=lambda day: day.date), router, settings, parent, run_loop, log, progress)
+    training.fit_clock()
     training.fit_segments()
     training.freeze_planner()
     training.fit_routes()
@@ -113,8 +115,12 @@ class Training:
 
     def count_history(self) -> None:
         sums = self.course.learned(self.course.sums())
-        self.coverage, self.turn_counts = passes_of(sums, self.network.segment_count, self.network.turn_count)
+        self.coverage, self.turn_counts = passes_of(sums, self.network)
         self.history = self.course.history(self.world.supersegment)
+
+    def fit_clock(self) -> None:
+        """The clock and the route head, on history's own estimates. It gives the costly next stage a good start."""
+        self.run(budget.clock_stage(self.course.sums(), self.course.trips(), self.settings))
 
     def fit_segments(self) -> None:
         """Road encoder and clock, on the sums over spans. The route head joins in, on the trips as they stand."""
@@ -169,7 +175,7 @@ class Training:
         self.progress("refit", 0, 0)
         self.course = replace(self.course, refitting=True)
         self.count_history()
-        for stage in list(self.finished.values()):
+        for stage in (stage for name, stage in self.finished.items() if name != "clock"):
             steps, rate = round(stage.steps * REFIT_STEPS), self.settings.training.learning_rate * GENTLE_RATE
             self.run(replace(stage, name=f"{stage.name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1))
 

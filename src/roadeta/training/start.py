@@ -14,8 +14,9 @@ from roadeta.model.shape import Shape
 from roadeta.model.sightings import Attributes
 from roadeta.model.trained import TrainedModel
 from roadeta.roads.network import Network
+from roadeta.traffic.counting import passes_of
 from roadeta.traffic.drives import Drives
-from roadeta.traffic.history import SEGMENT_FEATURES, TURN_FEATURES, passes_of
+from roadeta.traffic.history import SEGMENT_FEATURES, TURN_FEATURES
 from roadeta.traffic.supersegments import build_supersegments
 from roadeta.training.course import Course
 from roadeta.training.job import Weights, World
@@ -23,7 +24,7 @@ from roadeta.training.loop import weights_of
 
 LANDMARKS = 64
 # Only roads with data have an embedding, so its cost follows the data and not the map.
-FEWEST_PASSES, MOST_EMBEDDED = 10, 200_000
+FEWEST_PASSES, MOST_EMBEDDED = 1000, 200_000
 
 
 def can_inherit(parent: TrainedModel, settings: Settings) -> bool:
@@ -34,7 +35,7 @@ def can_inherit(parent: TrainedModel, settings: Settings) -> bool:
 def lay_out(course: Course, settings: GnnSettings, parent: TrainedModel | None) -> tuple[World, Shape]:
     network, centre = course.timetable.network, course.timetable.centre
     sums = course.learned(course.sums())
-    passes, turn_counts = passes_of(sums, network.segment_count, network.turn_count)
+    passes, turn_counts = passes_of(sums, network)
     busiest = np.argsort(-passes, kind="stable")
     embedded = np.sort(busiest[: min((passes >= FEWEST_PASSES).sum(), MOST_EMBEDDED)])
     embedding = np.zeros(network.segment_count, np.int64)

@@ -33,9 +33,9 @@ class TrainingSettings(Section):
 
     effort: float = Field(1.0, gt=0)
     """Scales the number of steps in every stage. A stage still stops early once validation no longer improves."""
-    learning_rate: float = Field(0.005, gt=0)
+    learning_rate: float = Field(0.008, gt=0)
     """The peak of a schedule that warms up, then decays."""
-    weight_decay: float = Field(0.05, ge=0)
+    weight_decay: float = Field(0.2, ge=0)
     """As in AdamW."""
     embedding_dropout: float = Field(0.3, ge=0, lt=1)
     """The share of roads that go without their learned embedding in a step."""
