@@ -20,6 +20,14 @@ CASES = {
 }
 ATTRIBUTES = {"sf": ["occupied"]}
 
+# A process inherits its parent's peak memory, so a small one stands between.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
+
 
 class Row(NamedTuple):
     """A line of a table. The figures are text, with their units."""
@@ -45,13 +53,11 @@ def cpu_time(work: Callable[[], Any]) -> tuple[Any, float]:
 def cost_of(*command: object) -> Cost:
     """Run a program to its end, start-up included."""
     started = time.perf_counter()
-    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    peak_mb = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, peak_mb)
+    answer = subprocess.run(
+        [sys.executable, "-S", "-c", MEASURE, *map(str, command)], check=True, stdout=subprocess.PIPE
+    )
+    cpu_s, peak = map(float, answer.stdout.split())
+    return Cost(cpu_s, time.perf_counter() - started, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 
 def command_cost(*arguments: object) -> Cost:

@@ -21,6 +21,7 @@ IDS = ("vehicle_id", "trip_id")
 ATTRIBUTES = cs.starts_with(attribute_column(""))
 
 STAY_ERRORS = 2.0  # a stay takes in fixes within this many GPS errors of its first
+SETTLING_S = 15.0
 STANDING_KMH = 2.0
 HEADING_KMH = 5.0  # a receiver's heading is noise at lower speeds
 
@@ -32,7 +33,7 @@ class Traces(NamedTuple):
     fixes: pl.DataFrame
     ptr: Array  # stay `s` is the fixes `ptr[s]:ptr[s + 1]`
     leg: Array  # [stays]: counts up with each new trace and each change of an attribute
-    at_stop: Array  # bool [stays]: the first or last of a trace, next to time that is known not to be driving
+    at_stop: Array  # bool [stays]: the first or last of a trace, next to a fix with the ignition off
 
     def count(self, tally: Tally, reason: str, stays: Array) -> None:
         """Count the fixes of these stays as dropped."""
@@ -64,19 +65,19 @@ def sort_fixes(points: pl.DataFrame, tally: Tally) -> pl.DataFrame:
     return fixes.filter(is_new)
 
 
-def cut_traces(
-    fixes: pl.DataFrame, network: Network, settings: MatchSettings, stops: pl.DataFrame | None, tally: Tally
-) -> Traces:
-    """Cut sorted fixes where the unit changes, the log falls silent, or the vehicle is known to have stopped."""
+def cut_traces(fixes: pl.DataFrame, network: Network, settings: MatchSettings, tally: Tally) -> Traces:
+    """Cut sorted fixes where the unit changes, the log falls silent, or the ignition is off."""
+    engine_off = np.zeros(fixes.height, bool)
+    if "ignition" in fixes.columns:
+        engine_off = fixes["ignition"].not_().fill_null(False).to_numpy()
+        tally.add("points: ignition off", fixes["timestamp"], engine_off)
     at = fixes["timestamp"].to_numpy()
     new_unit = np.diff(fixes["unit"].to_numpy(), prepend=-1) != 0
-    stopped, after_stop = _known_stops(fixes, stops, tally)
-    after_stop = (after_stop | np.roll(stopped, 1)) & ~new_unit
+    after_stop, before_stop = np.roll(engine_off, 1) & ~new_unit, np.roll(engine_off & ~new_unit, -1)
     first = new_unit | after_stop | (np.diff(at, prepend=-np.inf) > settings.max_gap_s)
-    before_stop = np.roll(after_stop | (stopped & ~new_unit), -1)
-    if stopped.any():
-        fixes = fixes.filter(~stopped)
-        at, first, after_stop, before_stop = (column[~stopped] for column in (at, first, after_stop, before_stop))
+    if engine_off.any():
+        fixes = fixes.filter(~engine_off)
+        at, first, after_stop, before_stop = (column[~engine_off] for column in (at, first, after_stop, before_stop))
 
     new_leg = first.copy()
     for attribute in fixes.select(ATTRIBUTES):
@@ -84,7 +85,7 @@ def cut_traces(
     x, y = network.project(fixes["lat"].to_numpy(), fixes["lon"].to_numpy())
     speed_kmh, heading = (_optional(fixes, name) for name in ("speed_kmh", "heading"))
     opens = new_leg.copy()
-    _open_stays(x, y, speed_kmh, STAY_ERRORS * settings.gps_error_m, opens)
+    _open_stays(at, x, y, speed_kmh, STAY_ERRORS * settings.gps_error_m, opens)
     ptr = np.append(np.flatnonzero(opens), len(opens))
     start, last = ptr[:-1], ptr[1:] - 1
     # Many receivers write 0 or -1 when they have no heading.
@@ -93,28 +94,33 @@ def cut_traces(
     return Traces(stays, fixes, ptr, np.cumsum(new_leg[start]), after_stop[start] | before_stop[last])
 
 
-def _known_stops(fixes: pl.DataFrame, stops: pl.DataFrame | None, tally: Tally) -> tuple[Array, Array]:
-    """Which fixes were taken while stopped, and which come after a listed stop that began since the fix before."""
-    stopped, after_stop = np.zeros(fixes.height, bool), np.zeros(fixes.height, bool)
-    if "ignition" in fixes.columns:
-        stopped |= fixes["ignition"].not_().fill_null(False).to_numpy()
-        tally.add("points: ignition off", fixes["timestamp"], stopped)
-    if stops is not None and "vehicle_id" in fixes.columns:
-        listed = stops.sort("arrive_at").select(
-            "vehicle_id", "arrive_at", until=pl.col("depart_at").cum_max().over("vehicle_id")
-        )
-        latest = (
-            fixes.select(pl.col("vehicle_id").cast(pl.String), "timestamp", before=pl.col("timestamp").shift())
-            .with_row_index()
-            .sort("timestamp")
-            .join_asof(listed, left_on="timestamp", right_on="arrive_at", by="vehicle_id", check_sortedness=False)
-            .sort("index")
-        )
-        inside = (latest["timestamp"] < latest["until"]).fill_null(False).to_numpy()
-        tally.add("points: at a listed stop", fixes["timestamp"], inside & ~stopped)
-        stopped |= inside
-        after_stop = (latest["before"] < latest["until"]).fill_null(False).to_numpy()
-    return stopped, after_stop
+def cut_out_stops(fixes: pl.DataFrame, stops: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+    """Remove the time of listed stops from sorted fixes, and make the driving between two stops a unit of its own.
+
+    The fixes during a stop show where it was. They become one on arrival and one on departure, so that no driving is
+    lost however seldom the vehicle reports.
+    """
+    is_apart = (pl.col("arrive_at") > pl.col("depart_at").cum_max().shift()).fill_null(True)
+    merged = (
+        stops.sort("arrive_at")
+        .group_by("vehicle_id", stop=is_apart.cum_sum().over("vehicle_id").cast(pl.Int64), maintain_order=True)
+        .agg(pl.col("arrive_at").min(), pl.col("depart_at").max())
+    )
+    inside, visit = pl.col("inside"), pl.struct("unit", "stop", "inside")
+    rows = (
+        fixes.with_row_index()
+        .sort("timestamp")
+        .join_asof(merged, left_on="timestamp", right_on="arrive_at", by="vehicle_id", check_sortedness=False)
+        .sort("index")
+        .with_columns(pl.col("stop").fill_null(0), inside=(pl.col("timestamp") <= pl.col("depart_at")).fill_null(False))
+        .with_columns(arrives=inside & visit.is_first_distinct(), departs=inside & visit.is_last_distinct())
+        .with_columns(cs.by_name("ignition", require_all=False) | inside)
+    )
+    tally.add("points: at a listed stop", rows["timestamp"], rows["inside"] & ~rows["arrives"] & ~rows["departs"])
+    arrivals = rows.filter("arrives").with_columns(timestamp="arrive_at", stop=pl.col("stop") - 1)
+    departures = rows.filter("departs").with_columns(timestamp="depart_at")
+    kept = pl.concat([rows.filter(~inside), arrivals, departures]).sort("index", "stop")
+    return kept.with_columns(unit=pl.struct("unit", "stop").rle_id().cast(pl.Int64)).select(fixes.columns)
 
 
 def _optional(fixes: pl.DataFrame, name: str) -> Array:
@@ -124,11 +130,37 @@ def _optional(fixes: pl.DataFrame, name: str) -> Array:
 
 
 @kernel
-def _open_stays(x: Array, y: Array, speed_kmh: Array, radius_m: float, opens: Array) -> None:
-    """Also mark each fix that has left the current stay. One that reports standing may drift farther."""
-    anchor = 0
-    for fix in range(len(x)):
-        standing = speed_kmh[fix] < STANDING_KMH and speed_kmh[fix - 1] < STANDING_KMH
-        reach_m = 3 * radius_m if standing else radius_m
-        if opens[fix] or (x[fix] - x[anchor]) ** 2 + (y[fix] - y[anchor]) ** 2 > reach_m**2:
-            opens[fix], anchor = True, fix
+def _open_stays(at: Array, x: Array, y: Array, speed_kmh: Array, radius_m: float, opens: Array) -> None:
+    """Also mark each fix that has left the current stay. Positions are complex numbers here.
+
+    A vehicle that has got nowhere for a while is standing, and its fixes jitter. It leaves only with a long step, or
+    once the average of its latest fixes has moved too.
+    """
+    anchor = centre = recent = 0j
+    earlier, count, standing = 0, 0, False
+    for fix in range(len(at)):
+        here = complex(x[fix], y[fix])
+        if opens[fix]:
+            earlier = fix
+        else:
+            while at[earlier + 1] <= at[fix] - SETTLING_S:
+                earlier += 1
+            came_far = _beyond(here - complex(x[earlier], y[earlier]), 1.5 * radius_m)
+            reports_standing = speed_kmh[fix] < STANDING_KMH and speed_kmh[fix - 1] < STANDING_KMH
+            standing = standing or reports_standing or (at[earlier] <= at[fix] - SETTLING_S and not came_far)
+            recent += (0.3 if at[fix] - at[fix - 1] < SETTLING_S / 2 else 0.55) * (here - recent)
+            if standing:
+                drifted = _beyond(recent - centre, radius_m) and not reports_standing
+                opens[fix] = drifted or _beyond(here - centre, 4 * radius_m)
+            else:
+                opens[fix] = _beyond(here - anchor, radius_m)
+        if opens[fix]:
+            anchor = centre = recent = here
+            count, standing = 0, False
+        count += 1
+        centre += (here - centre) * (1 / count)
+
+
+@kernel
+def _beyond(step: complex, radius_m: float) -> bool:
+    return step.real**2 + step.imag**2 > radius_m**2

@@ -62,7 +62,7 @@ class DayObserver(NamedTuple):
             feed = observe_feed(day.tables["feed"], self.network, plan, self.settings, tally)
             labels.append(feed)
             live.append(feed)
-        schema, with_ends = schema_with(self.attributes), schema_with(self.attributes, ENDS)
+        schema, with_ends = schema_with(self.attributes), schema_with(self.attributes, (*ENDS, "as_of"))
         observed = Observed(stack(labels, schema), stack(live, schema), stack(trips, with_ends), tally.counts)
         return observed, _counts(day, tally.counts)
 

@@ -8,8 +8,8 @@ import polars as pl
 from roadeta.core.arrays import Array, ranges
 from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
-from roadeta.matching.cleaning import ATTRIBUTES, Traces, cut_traces
-from roadeta.matching.halts import Course, are_stops, find_halts
+from roadeta.matching.cleaning import ATTRIBUTES, Traces, cut_out_stops, cut_traces
+from roadeta.matching.halts import Course, are_stops, find_halts, wandering
 from roadeta.matching.matcher import Moves, matcher_for
 from roadeta.matching.tally import Tally
 from roadeta.roads.index import nearby
@@ -33,7 +33,7 @@ def find_drives(
     fixes: pl.DataFrame, network: Network, settings: MatchSettings, stops: pl.DataFrame | None, tally: Tally
 ) -> Drives:
     """Match sorted fixes. Matching runs on through a change of attribute, which only then ends the run."""
-    traces = cut_traces(fixes, network, settings, stops, tally)
+    traces = cut_traces(fixes if stops is None else cut_out_stops(fixes, stops, tally), network, settings, tally)
     moves = matcher_for(network, settings).match(traces.stays)
     stay, paths = moves.stay, moves.paths
     course = Course(
@@ -44,11 +44,12 @@ def find_drives(
         np.cumsum(paths.total(network.free_flow_s), dtype=np.float64),
     )
     rows, halts = find_halts(course)
-    kinds = traces.fixes.with_columns(place=0).select("place", ATTRIBUTES)[traces.ptr[stay[rows]]]
-    stopped = are_stops(halts, kinds.with_columns(place=_place(moves, rows, network)), settings)
+    kinds = traces.fixes[traces.ptr[stay[rows]]].with_columns(place=_place(moves, rows, network))
+    stopped = are_stops(halts, kinds.select("place", ATTRIBUTES), settings)
     parked = traces.at_stop[stay]
     stopped |= parked[rows] | parked[halts.last]
     parked[ranges(rows[stopped], halts.last[stopped] + 1)[1]] = True
+    parked |= wandering(traces.stays, settings.max_queue_s)[stay]
     _count_unmatched(traces, stay, network, settings, tally)
     return Drives(traces, stay, paths, course, parked)
 

@@ -16,6 +16,8 @@ from roadeta.matching.viterbi import Stays
 
 HALT_M = 35.0
 AROUND_M = 100.0  # the pace around a halt is measured over at least this much road on each side
+NEAR_M = 80.0
+SCATTERED_STAYS = 8  # more than driving out of a parking place leaves near it
 CREEPING_MS = 2.5
 SHORTEST_STOP_S = 40.0
 LONG_STOPS_S = 120.0  # the halts this far above `max_wait_s` show how often a fleet stops
@@ -72,28 +74,38 @@ def longest_wait_s(idle_s: Array, max_wait_s: float) -> float:
     Waits grow rare quickly with their length, and stops do not. So halts just too long to be waits give the number of
     stops per second of length, and the rest of the shorter halts are waits. The limit misjudges the fewest seconds.
     """
-    stops_per_s = np.count_nonzero((idle_s >= max_wait_s) & (idle_s < max_wait_s + LONG_STOPS_S)) / LONG_STOPS_S
+    long_stops = np.count_nonzero((idle_s >= max_wait_s) & (idle_s < max_wait_s + LONG_STOPS_S))
+    stops_per_s = (long_stops - np.sqrt(long_stops)) / LONG_STOPS_S  # a few prove little
     limits = np.append(max_wait_s, -np.sort(-idle_s[idle_s < max_wait_s].astype(np.float64)))
     stopped_s = stops_per_s * (max_wait_s**2 - limits**2) / 2
     waited_s = np.cumsum(limits) - max_wait_s - stopped_s
     return float(limits[np.argmax(stopped_s - waited_s)])
 
 
-def have_stood(stays: Stays, seconds: float) -> Array:
-    """Whether the vehicle had been near each stay for this long when it left. This looks only back."""
-    stood = np.zeros(len(stays.x), bool)
-    _look_back(stays, float(seconds), stood)
-    return stood
+def stood_since(stays: Stays, seconds: float) -> Array:
+    """For a stay near which the vehicle had been this long, the stay that long ago; else -1. This looks only back."""
+    since = np.full(len(stays.x), -1)
+    _look_back(stays, float(seconds), since)
+    return since
+
+
+def wandering(stays: Stays, seconds: float) -> Array:
+    """Which stays are the scatter of a receiver that went nowhere for this long. Matching can make laps of those."""
+    since = stood_since(stays, seconds)
+    ends = np.flatnonzero((since >= 0) & (np.arange(len(since)) - since >= SCATTERED_STAYS))
+    edges = np.bincount(since[ends], minlength=len(since) + 1) - np.bincount(ends + 1, minlength=len(since) + 1)
+    return np.cumsum(edges[:-1]) > 0
 
 
 @kernel
-def _look_back(stays: Stays, seconds: float, stood: Array) -> None:
-    for stay in range(len(stood)):
+def _look_back(stays: Stays, seconds: float, since: Array) -> None:
+    for stay in range(len(since)):
         for earlier in range(stay, -1, -1):
-            if (stays.x[earlier] - stays.x[stay]) ** 2 + (stays.y[earlier] - stays.y[stay]) ** 2 > (2 * HALT_M) ** 2:
+            if (stays.x[earlier] - stays.x[stay]) ** 2 + (stays.y[earlier] - stays.y[stay]) ** 2 > NEAR_M**2:
                 break
-            stood[stay] = stays.leave_at[stay] - stays.arrive_at[earlier] >= seconds
-            if stood[stay] or stays.first[earlier]:
+            if stays.leave_at[stay] - stays.arrive_at[earlier] >= seconds:
+                since[stay] = earlier
+            if since[stay] >= 0 or stays.first[earlier]:
                 break
 
 

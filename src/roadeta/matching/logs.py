@@ -21,7 +21,7 @@ SPARE_S = 900.0  # even the shortest trip can be held up for this long
 def observe_trips(
     trips: pl.DataFrame, network: Network, plan: Plan, settings: MatchSettings, tally: Tally
 ) -> pl.DataFrame:
-    """A row for each believable trip, with the `ENDS` columns. Each is judged alone, so this is safe for live data."""
+    """A row for each believable trip, with the `ENDS` and any `as_of`. Each is judged alone, as live data must be."""
     trips = _distinct(trips, "trips", "depart_at", tally)
     routes = resolve_routes(trips, network, plan)
     at, duration_s = trips["depart_at"], trips["duration_s"].to_numpy()
@@ -39,6 +39,7 @@ def observe_trips(
             planned=routes.planned,
         )
         .with_columns(**dict(zip(ENDS, routes.ends.T, strict=True)))
+        .hstack(trips.select(cs.by_name("as_of", require_all=False)).get_columns())
         .filter(usable & ~too_slow)
     )
 

@@ -9,7 +9,7 @@ from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.cleaning import ATTRIBUTES, cut_traces
 from roadeta.matching.drives import Drives
-from roadeta.matching.halts import have_stood
+from roadeta.matching.halts import stood_since
 from roadeta.matching.matcher import join, matcher_for
 from roadeta.matching.tally import Tally
 from roadeta.roads.network import Network
@@ -70,12 +70,15 @@ def live_observations(fixes: pl.DataFrame, network: Network, settings: MatchSett
 
     A wait is reported once the vehicle moves on, since only then is it known not to have been parking.
     """
-    traces = cut_traces(_periods(fixes, settings, tally), network, settings, None, Tally())
+    traces = cut_traces(_periods(fixes, settings, tally), network, settings, Tally())
     stays, fixes = traces.stays, traces.fixes
     moves = matcher_for(network, settings).match(stays, causal=True)
-    end_fix = traces.ptr[moves.stay]
+    end_fix, own = traces.ptr[moves.stay], fixes["own"].to_numpy()[traces.ptr[:-1]]
+    unmatched = own.copy()
+    unmatched[moves.stay] = False
+    traces.count(tally, "points: off the map, or no path reaches it", unmatched)
     usable = (moves.origin >= 0) & (traces.leg[moves.origin] == traces.leg[moves.stay])
-    usable &= fixes["own"].to_numpy()[end_fix] & ~have_stood(stays, settings.max_wait_s)[moves.origin]
+    usable &= own[moves.stay] & (stood_since(stays, settings.max_wait_s)[moves.origin] < 0)
     rows = np.flatnonzero(usable)
     start_at, end_fix = stays.arrive_at[moves.origin[rows]], end_fix[rows]
     return observations(

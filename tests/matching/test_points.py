@@ -1,0 +1,60 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from roadeta.core.paths import Paths
+from roadeta.core.settings import Settings
+from roadeta.tables.read import read_table
+from tests.matching.driving import START, drive, observe, town_network
+
+
+@pytest.fixture(scope="module", params=range(3))
+def seen(request, town, observed):
+    """The town's test day with rows missing, shuffled, and thrown far off."""
+    rng = np.random.default_rng(request.param)
+    points = read_table(town.live, "points", Settings()).frame.sample(fraction=0.7, shuffle=True, seed=request.param)
+    error = rng.normal(0, 0.002, points.height) * (rng.random(points.height) < 0.05)
+    return observe(points.with_columns(pl.col("lat") + error), observed[1]), points.height
+
+
+@pytest.mark.parametrize("part", ["labels", "live", "trips"])
+def test_paths_are_connected_and_run_forwards(seen, observed, part):
+    frame, network = getattr(seen[0], part), observed[1]
+    paths = Paths.from_frame(frame)
+    assert np.count_nonzero(network.turns_along(paths) < 0) == frame.height > 100
+    assert (paths.start <= paths.end)[np.diff(paths.ptr) == 1].all()
+    assert (frame["duration_s"] > 0).all()
+
+
+@pytest.mark.parametrize("part", ["labels", "live"])
+def test_each_row_of_a_trip_starts_where_and_when_the_last_ended(seen, part):
+    joins = getattr(seen[0], part).select(
+        same_trip=pl.col("trip").diff() == 0,
+        meets=(pl.col("segments").list.first() == pl.col("segments").list.last().shift())
+        & (pl.col("start_fraction") == pl.col("end_fraction").shift())
+        & (pl.col("start_at") == (pl.col("start_at") + pl.col("duration_s")).shift()),
+    )
+    assert joins["same_trip"].sum() > 1000
+    assert joins.filter("same_trip")["meets"].all()
+
+
+def test_a_whole_trip_is_the_sum_of_its_labels(seen, observed):
+    def totals(frame):
+        length_m = Paths.from_frame(frame).total(observed[1].length_m)
+        return frame.with_columns(length_m=length_m).group_by("trip").agg(pl.col("length_m", "duration_s").sum())
+
+    both = totals(seen[0].trips).join(totals(seen[0].labels), on="trip", how="left")
+    np.testing.assert_allclose(both["length_m", "duration_s"], both["length_m_right", "duration_s_right"], rtol=1e-4)
+
+
+def test_live_data_reports_a_wait_once_the_vehicle_moves_on():
+    live = observe(drive("jHm", every_s=10, waits={"H": 90}), town_network()).live
+    assert live.filter(pl.col("duration_s") > 10).select("duration_s", pl.col("known_at") - START).rows() == [
+        (100, 130)
+    ]
+
+
+def test_live_data_leaves_out_parking_that_spans_the_hour():
+    start = 3600 * (START // 3600) - 600
+    live = observe(drive("jHm", every_s=10, waits={"H": 600}, start=start), town_network()).live
+    assert live["duration_s"].to_list() == [10] * 5

@@ -1,0 +1,107 @@
+import os
+import pickle
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from roadeta.core.errors import InputError
+from roadeta.core.settings import Settings
+from roadeta.roads.routing.router import Router
+from roadeta.workflows.observe import observe_days
+from tests.matching.driving import START, drive, town_network
+
+DAY_S = 86_400
+
+
+@pytest.fixture(scope="module")
+def days_of():
+    network = town_network()
+    router = Router.build(network, Settings().routing)
+
+    def days_of(run=map, **settings):
+        return observe_days(Settings(**settings), network, router, run=run)
+
+    return days_of
+
+
+@pytest.fixture
+def three_days():
+    return pl.concat(drive("jGBCc", start=START + day * DAY_S, seed=day) for day in range(3))
+
+
+def noting(dates):
+    def run(function, jobs):
+        for job in jobs:
+            dates.append(job.date.day)
+            yield function(job)
+
+    return run
+
+
+def test_only_a_changed_day_is_matched_again(days_of, three_days):
+    days_of(points=three_days)
+    corrected = three_days.filter(pl.col("timestamp") != START + DAY_S + 7).reverse()
+    matched = []
+    days, _ = days_of(noting(matched), points=[corrected.head(50), corrected.slice(50)])
+    assert (matched, len(days)) == ([4], 3)
+
+
+def test_other_settings_are_not_served_from_the_cache(days_of, three_days):
+    days_of(points=three_days)
+    matched = []
+    days_of(noting(matched), points=three_days, matching={"gps_error_m": 20})
+    assert matched == [3, 4, 5]
+
+
+def test_a_drive_across_midnight_is_counted_once_and_kept_whole(days_of):
+    midnight = datetime(2024, 6, 4, tzinfo=ZoneInfo("Europe/Berlin")).timestamp()
+    points = drive("jGBCc", start=midnight - 25)
+    days, dropped = days_of(points=pl.concat([points, points]))
+    assert [day.trips().collect()["duration_s"].to_list() for day in days] == [[60], []]
+    assert sum(day.labels().collect()["duration_s"].sum() for day in days) == 60
+    assert [day.counts for day in days] == [
+        {"points read": 50, "points kept": 25},
+        {"points read": 72, "points kept": 36},
+    ]
+    assert dropped == {"points: duplicate time": 61}
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [({"since": "2024-06-04"}, [4, 5]), ({"until": "2024-06-05"}, [3, 4]), ({"exclude": date(2024, 6, 4)}, [3, 5])],
+)
+def test_since_until_and_exclude_choose_the_days(days_of, three_days, limits, expected):
+    assert [day.date.day for day in days_of(points=three_days, **limits)[0]] == expected
+
+
+def test_a_stray_timestamp_makes_no_day(days_of, three_days):
+    days, _ = days_of(points=[three_days, three_days.head(1).with_columns(timestamp=2.2e9)])
+    assert len(days) == 3
+
+
+def test_jobs_can_travel_to_another_process(days_of, three_days, monkeypatch, tmp_path):
+    def remote(function, jobs):
+        function, jobs = pickle.loads(pickle.dumps((function, list(jobs))))
+        return pickle.loads(pickle.dumps([function(job) for job in jobs]))
+
+    here, _ = days_of(points=three_days)
+    monkeypatch.setenv("ROADETA_HOME", str(tmp_path))
+    there, _ = days_of(remote, points=three_days)
+    for one, other in zip(here, there, strict=True):
+        assert_frame_equal(one.labels(), other.labels())
+
+
+def test_days_long_unused_leave_the_cache(days_of, three_days):
+    days, _ = days_of(points=three_days)
+    for day in days:
+        os.utime(day.folder / "day.json", (0, 0))
+    days_of(points=three_days, since="2024-06-04")
+    assert [day.folder.exists() for day in days] == [False, True, True]
+
+
+def test_points_that_are_all_off_the_map_are_refused(days_of, three_days):
+    with pytest.raises(InputError, match="off the map"):
+        days_of(points=three_days.with_columns(lat=40.0))
