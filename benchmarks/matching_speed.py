@@ -1,5 +1,5 @@
-"""`roadeta match` on San Francisco's taxi fixes: the whole command, from reading Parquet to writing it, with the network
-and the compiled kernels cached. fastmm gets the same network, 8 candidates within 50 m, and a table of paths up to
+"""`roadeta match` on San Francisco's taxi fixes: the whole command, from reading Parquet to writing it, with the
+network and compiled kernels cached. fastmm gets the same network, 8 candidates within 50 m, and a table of paths up to
 2 km. Its time is that table, plus its `match` calls alone on every 40th taxi, scaled up to all."""
 
 import tempfile

@@ -19,6 +19,7 @@ AROUND_M = 100.0  # the pace around a halt is measured over at least this much r
 NEAR_M = 80.0
 SCATTERED_STAYS = 8  # more than driving out of a parking place leaves near it
 CREEPING_MS = 2.5
+MAX_SLOWDOWN = 15.0  # any slower, and the road around holds a stop itself
 SHORTEST_STOP_S = 40.0
 LONG_STOPS_S = 120.0  # the halts this far above `max_wait_s` show how often a fleet stops
 
@@ -47,13 +48,15 @@ def find_halts(course: Course) -> tuple[Array, Halts]:
     halts = Halts(np.empty(count, np.int64), np.empty(count, np.float32), np.empty(count, bool))
     _measure(course, halts)
     rows = np.flatnonzero(halts.idle_s >= SHORTEST_STOP_S)
-    # Of overlapping or touching halts keep the idlest, unless the other has stood long enough in its own right.
-    idle_s, last = halts.idle_s[rows], halts.last[rows]
-    stood = course.leave_at[last] - course.arrive_at[rows] >= SHORTEST_STOP_S
-    overlaps, touches = rows[1:] <= last[:-1], (rows[1:] == last[:-1] + 1) & ~course.first[rows[1:]]
+    # Of two halts that overlap or touch keep the idler, unless the other stood long enough outside it too.
+    earlier, later = rows[:-1], rows[1:]
+    meet = (later <= halts.last[earlier] + 1) & ~course.first[later]
+    later_wins = halts.idle_s[later] > halts.idle_s[earlier]
+    before_s = course.leave_at[later - 1] - course.arrive_at[earlier]
+    after_s = course.leave_at[halts.last[later]] - course.arrive_at[np.minimum(halts.last[earlier] + 1, count - 1)]
     beaten = np.zeros(len(rows), bool)
-    beaten[1:] |= (idle_s[1:] <= idle_s[:-1]) & (overlaps | (touches & ~stood[1:]))
-    beaten[:-1] |= (idle_s[:-1] < idle_s[1:]) & (overlaps | (touches & ~stood[:-1]))
+    beaten[:-1] |= meet & later_wins & (before_s < SHORTEST_STOP_S)
+    beaten[1:] |= meet & ~later_wins & ((after_s < SHORTEST_STOP_S) | (halts.last[later] == halts.last[earlier]))
     rows = rows[~beaten]
     return rows, Halts(*(column[rows] for column in halts))
 
@@ -137,6 +140,6 @@ def _measure(course: Course, halts: Halts) -> None:
                 speed_ms = max(speed_ms, (along_m[high] - along_m[low]) / seconds)
             else:
                 speed_ms = np.inf
-        slowdown = max(slowdown, 1.0) if slowdown < np.inf else 1.0
+        slowdown = min(max(slowdown, 1.0), MAX_SLOWDOWN) if slowdown < np.inf else 1.0
         halts.last[row], halts.creeping[row] = last, speed_ms < CREEPING_MS
         halts.idle_s[row] = ended - began - slowdown * (free_flow_s[after] - free_flow_s[before])
