@@ -5,20 +5,23 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from roadeta.core.arrays import Array
 from roadeta.core.status import Status
 from roadeta.model.batch import Batch
-from roadeta.model.estimator import STEPS_AT_ONCE, Estimator
-from roadeta.model.route_head import Ends, LiveSums, Sums
-from roadeta.roads.routing.table import Table
+from roadeta.model.estimator import Estimator
+from roadeta.model.gnn import Gnn
+from roadeta.model.route_head import MEAN_WIDTH, End, LiveSums, Pair, Sums
+from roadeta.roads.routing.table import Legs, Table
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.legs import Book, Wanted, add_legs, steps_of
 from roadeta.traffic.clock import SLOT_S, slot_of
 from roadeta.traffic.drives import MOST_AHEAD, Drives, to_km
 from roadeta.traffic.evidence import REACH_SLOTS
 
-PAIRS_AT_ONCE = 2048  # their activations stay in the processor's cache
+# So many that their activations stay in the processor's cache.
+PAIRS_AT_ONCE, MOVES_AT_ONCE = 4096, 8192
 LANES = 8  # vectors are padded to a multiple of this, so that they add without a remainder
 
 
@@ -30,8 +33,10 @@ class Vectors(NamedTuple):
 
     def split(self, sums: Tensor) -> tuple[Sums, LiveSums | None]:
         widths = [shape.numel() for shape in self.shapes]
-        columns = sums[:, 1 : 1 + sum(widths)].split(widths, dim=1)
-        parts = [column.view(-1, *shape) for column, shape in zip(columns, self.shapes, strict=True)]
+        columns = list(sums[:, 1 : 1 + sum(widths)].split(widths, dim=1))
+        # The head works on narrow parts a column at a time, which is quickest if each column is contiguous.
+        columns = [part.T.contiguous().T if part.shape[1] < LANES else part for part in columns]
+        parts = [part if shape else part[:, 0] for part, shape in zip(columns, self.shapes, strict=True)]
         usual, live = parts[: len(Sums._fields)], parts[len(Sums._fields) :]
         return Sums(*usual), LiveSums(*live) if live else None
 
@@ -61,64 +66,71 @@ def pair_times(
     to_hub = np.zeros((len(every_first), book.vectors.shape[1]), np.float32)
     add_legs(first, book, every_first, depart_ms, to_hub)
 
-    head = _Head(estimator, table, origins, destinations, conditions)
+    clock = estimator.clocks(
+        timetable.calendar.moments(slot_of(np.array([conditions.at]))), conditions.attributes
+    ).state
+    starts = _Ends.of(estimator, table.first, 0, origins, clock)
+    ends = _Ends.of(estimator, table.second, 1, destinations, clock)
     size = max(PAIRS_AT_ONCE // len(origins), 1) * len(origins)  # whole destinations, whose pairs share second legs
     for start in range(0, answered.size, size):
         block = slice(start, start + size)
         sums = to_hub.take(first_leg[block], axis=0)
         add_legs(second, book, second_leg[block], hub_ms[block], sums)
-        mean_s[block] = head.mean_s(first_leg[block], second_leg[block], *vectors.split(torch.from_numpy(sums)))
+        outer = starts.take(first_leg[block]), ends.take(second_leg[block])
+        mean_s[block] = _mean_s(estimator.gnn, *outer, *vectors.split(torch.from_numpy(sums)))
         distance_m[block] = sums[:, 0]
     mean_s[distance_m == 0] = 0
     mean_s[~answered.ravel()] = distance_m[~answered.ravel()] = np.nan
     return mean_s.reshape(answered.shape), distance_m.reshape(answered.shape)
 
 
-class _Head:
-    """The route head, asked about routes by their two legs."""
+class _Ends(NamedTuple):
+    """What the route head is told about the outer ends of legs. Legs share a row if they share a place and segment."""
 
-    def __init__(
-        self, estimator: Estimator, table: Table, origins: Array, destinations: Array, conditions: Conditions
-    ) -> None:
-        self._gnn, first, second = estimator.gnn, table.first, table.second
-        tables, timetable = estimator.tables, estimator.timetable
-        self._origin = tables.origin[first.paths.segment[first.paths.ptr[:-1]]]
-        self._destination = tables.destination[second.paths.segment[second.paths.ptr[1:] - 1]]
-        self._origin_km = torch.from_numpy(to_km(*origins.T, timetable.centre)[first.place])
-        self._destination_km = torch.from_numpy(to_km(*destinations.T, timetable.centre)[second.place])
-        self._snap_m = first.snap_m, second.snap_m
-        moment = timetable.calendar.moments(slot_of(np.array([conditions.at])))
-        self._clock = estimator._clocks(moment, conditions.attributes).state
+    row: Array  # [legs]
+    towers: Tensor  # [rows, MEAN_WIDTH]
+    numbers: Array  # [4, rows]: the seconds that the end adds, km east and north, and the snap distance
 
-    def mean_s(self, first_leg: Array, second_leg: Array, sums: Sums, live: LiveSums | None) -> Array:
-        up, down = torch.from_numpy(first_leg).clamp(min=0), torch.from_numpy(second_leg).clamp(min=0)
-        km = torch.cat([self._origin_km.index_select(0, up), self._destination_km.index_select(0, down)], 1)
-        snap_m = torch.from_numpy(np.maximum(self._snap_m[0][first_leg], self._snap_m[1][second_leg]))
-        origin, destination = self._origin.index_select(0, up), self._destination.index_select(0, down)
-        ends = Ends(origin, destination, km, torch.ones(len(up)), snap_m)
-        answer = self._gnn.answer(sums, ends, self._clock.expand(len(up), -1), live)
-        return (answer.sum_s * answer.log_mean.exp()).numpy()
+    @classmethod
+    def of(cls, estimator: Estimator, legs: Legs, side: int, places: Array, clock: Tensor) -> "_Ends":
+        """`side` is 0 for origins and 1 for destinations."""
+        roads, head, paths = estimator.roads, estimator.gnn.head, legs.paths
+        segment = paths.segment[paths.ptr[1:] - 1 if side else paths.ptr[:-1]]
+        _, leg, row = np.unique(legs.place * len(roads.state) + segment, return_index=True, return_inverse=True)
+        km = to_km(*places[legs.place[leg]].T, estimator.timetable.centre)
+        tower = head.destination if side else head.origin
+        towers = tower(End(roads.state[segment[leg]], torch.from_numpy(km)), clock.expand(len(leg), -1))
+        numbers = np.vstack([roads.ends_s[segment[leg], side].numpy(), km.T, legs.snap_m[leg]])
+        return cls(row, towers[:, :MEAN_WIDTH].contiguous(), numbers)
+
+    def take(self, leg: Array) -> tuple[Tensor, Tensor]:
+        row = self.row.take(leg)
+        return self.towers.index_select(0, torch.from_numpy(row)), torch.from_numpy(self.numbers.take(row, axis=1))
+
+
+def _mean_s(
+    gnn: Gnn, origin: tuple[Tensor, Tensor], destination: tuple[Tensor, Tensor], sums: Sums, live: LiveSums | None
+) -> Array:
+    (towers, start), (more_towers, end) = origin, destination
+    pair = Pair(start[0] + end[0], (end[1:3] - start[1:3]).T, torch.ones_like(end[0]), torch.maximum(start[3], end[3]))
+    factor = gnn.mean_factor(gnn.head.describe(sums, pair), towers.add_(more_towers), sums.usual_s, live)
+    return (((sums.usual_s if live is None else live.live_s) + pair.seconds) * factor).numpy()
 
 
 def _move_vectors(estimator: Estimator, move: Array, slot: Array, conditions: Conditions) -> Vectors:
     """The model's word on each move, made this many slots after the departure's."""
-    drives, evidence = _one_step_drives(estimator, move, slot, conditions), conditions.evidence
-    snapshot = drives.snapshot[:1]
-    is_live = len(evidence.events.slot) > 0 and slot_of(np.array(conditions.at)) - snapshot[0] < REACH_SLOTS
+    evidence, blocks = conditions.evidence, []
+    snapshot = evidence.snapshots(np.array([conditions.as_of]))
+    is_live = len(evidence.events.slot) > 0 and slot_of(np.array([conditions.at])) - snapshot < REACH_SLOTS
     if is_live:
         estimator.encode(snapshot, evidence)
-    blocks = []
-    for start in range(0, drives.size, STEPS_AT_ONCE):
-        some = drives.take(np.arange(start, min(start + STEPS_AT_ONCE, drives.size)))
-        batch, tables = Batch.of(some), estimator.tables
-        steps, _ = estimator.gnn.steps(tables, batch, estimator._live(some, evidence) if is_live else None)
-        usual_s = steps.usual_s[:, None]
-        parts = [
-            *Sums(steps.usual_s, steps.turn_s, tables.roads.facts[batch.segment], tables.along[batch.segment] * usual_s)
-        ]
-        parts += [] if steps.state is None else LiveSums(steps.live_s, steps.state * usual_s)
-        columns = torch.column_stack([torch.from_numpy(estimator.timetable.network.length_m[some.segment]), *parts])
-        blocks.append(torch.nn.functional.pad(columns, (0, -columns.shape[1] % LANES)))
+    for start in range(0, len(move), MOVES_AT_ONCE):
+        drives = _one_step_drives(estimator, move[start:][:MOVES_AT_ONCE], slot[start:][:MOVES_AT_ONCE], conditions)
+        live = estimator.live(drives, evidence) if is_live else None
+        summary = estimator.gnn.summarise(estimator.roads, Batch.of(drives), live)
+        parts = [*summary.sums, *(summary.live or ())]
+        columns = torch.column_stack([torch.from_numpy(estimator.timetable.network.length_m[drives.segment]), *parts])
+        blocks.append(functional.pad(columns, (0, -columns.shape[1] % LANES)))
     return Vectors(torch.cat(blocks).numpy(), [part.shape[1:] for part in parts])
 
 
@@ -136,6 +148,7 @@ def _one_step_drives(estimator: Estimator, move: Array, slot: Array, conditions:
         snapshot=np.repeat(snapshot, count),
         attributes=np.tile(conditions.attributes, (count, 1)),
         ends=np.zeros((count, 4), np.float32),
+        whole=np.ones(count, np.bool_),
         planned=np.ones(count, np.bool_),
         snap_m=np.zeros(count, np.float32),
         duration_s=np.full(count, np.nan, np.float32),

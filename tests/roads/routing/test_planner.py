@@ -86,7 +86,7 @@ def test_a_destination_behind_on_a_one_way_means_driving_round():
 
 
 def test_a_destination_within_gps_noise_behind_is_the_same_place():
-    paths = Town(BLOCK, {"AB": ONE_WAY, "BCDA": ONE_WAY}, grid_m=20, snap_window_m=25).plan("2", "1").paths
+    paths = Town(BLOCK, {"AB": ONE_WAY, "BCDA": ONE_WAY}, grid_m=20, snap_s_per_m=1).plan("2", "1").paths
     assert len(paths.segment) == 1
     assert paths.start[0] == paths.end[0]
 

@@ -15,7 +15,7 @@ CARRIAGEWAYS = {"AB": ONE_WAY, "BC": ONE_WAY | {"highway": "service"}, "CD": ONE
 
 
 def test_a_noisy_end_takes_the_carriageway_that_leads_its_way():
-    town = Town(DIVIDED, CARRIAGEWAYS, grid_m=8)
+    town = Town(DIVIDED, CARRIAGEWAYS, grid_m=8, snap_s_per_m=2)
     assert town.distance_m("3", "2") == pytest.approx(21 * 8, abs=1)
     assert town.plan("3", "2").snap_m[0] == pytest.approx(16, abs=0.1)
 
@@ -31,7 +31,7 @@ def test_an_end_cost_steers_ends_off_a_road():
     upper = [segment(town.network, name) for name in ("AB", "BA")]
     assert town.plan("1", "2").paths.segment[0] in upper
     end_s = np.zeros(town.network.segment_count, np.float32)
-    end_s[upper] = 60
+    end_s[upper] = 120
     town.planner = town.router.planner(town.network.free_flow_s, town.router.default_turn_cost, end_s)
     assert not np.isin(town.plan("1", "2").paths.segment, upper).any()
 

@@ -14,7 +14,7 @@ class RoutingSettings(Section):
     snap_window_m: float = Field(30.0, ge=0)
     """Roads up to this much farther from an end than the nearest one are candidates too."""
 
-    snap_s_per_m: float = Field(2.0, ge=0, le=60)
+    snap_s_per_m: float = Field(8.0, ge=0, le=60)
     """What a metre between an end and its road costs, in seconds of driving, when choosing among candidates."""
 
     u_turn_s: float = Field(30.0, ge=0, le=86_400)
