@@ -46,6 +46,7 @@ def geopackage(graph, folder, directed=False):
 FORMS = {
     "memory": lambda graph, folder: graph,
     "undirected": lambda graph, folder: osmnx.convert.to_undirected(graph),
+    "frames": lambda graph, folder: osmnx.graph_to_gdfs(graph),
     "graphml": graphml,
     "gzipped": lambda graph, folder: graphml(graph, folder, "map.graphml.gz"),
     "projected": lambda graph, folder: graphml(osmnx.project_graph(graph), folder),
@@ -86,6 +87,13 @@ def test_footways_are_dropped_and_barred_roads_are_closed(tmp_path):
     network = load(osmnx.graph_from_xml(write_osm(tmp_path / "map.osm", "AB CD EF", ways), retain_all=True))
     assert sorted(segment_names(network)) == ["AB", "BA", "EF", "FE"]
     assert network.closed[segment(network, "EF")]
+
+
+def test_an_undirected_graph_made_by_hand_is_two_way(tmp_path):
+    graph = networkx.Graph([(1, 2)])
+    graph.add_nodes_from([(1, {"x": 13.4, "y": 52.5}), (2, {"x": 13.401, "y": 52.5})])
+    networkx.write_graphml(graph, tmp_path / "map.graphml")
+    assert sorted(load(graph).from_node) == sorted(load(tmp_path / "map.graphml").from_node) == [1, 2]
 
 
 def test_a_graph_that_is_not_of_roads_is_refused(xml):

@@ -60,6 +60,13 @@ def test_one_map_that_exists_is_required(given, message):
         load_network(Settings(**given))
 
 
+def test_a_map_of_a_continent_is_refused_before_it_is_read(tmp_path):
+    path = write_osm(tmp_path / "europe.osm", "A-B", ["AB"])
+    os.truncate(path, 30 * 10**9)
+    with pytest.raises(InputError, match="osmium extract"):
+        load_network(Settings(map=path))
+
+
 @pytest.mark.skipif("ROADETA_DATA" not in os.environ, reason="ROADETA_DATA does not name the real data")
 @pytest.mark.parametrize(
     ("name", "country"),

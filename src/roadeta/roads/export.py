@@ -101,12 +101,14 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
         raise InputError("The map has no segments.")
     if (found := table[FORMAT_COLUMN].max()) != FORMAT:
         raise InputError(f"The map has format {found!r}, and this roadeta reads {FORMAT}. Run `roadeta network` again.")
-    required = {"segment_id": pl.Int64, "from_node": pl.Int64, "to_node": pl.Int64, **ATTRIBUTES}
-    optional = dict.fromkeys(("name", "link_id", "nodes", "ways", "banned_next"), pl.String)
+    required = pl.Schema(
+        [("segment_id", pl.Int64), ("from_node", pl.Int64), ("to_node", pl.Int64), *ATTRIBUTES.items()]
+    )
+    optional = ["name", "link_id", "nodes", "ways", "banned_next"]
     if missing := [name for name in (*required, *optional) if name not in table.columns]:
         raise InputError(f"The map's segments lack the columns {', '.join(missing)}. Run `roadeta network` again.")
     classes = pl.col("road_class").replace_strict(ROAD_CLASSES, range(len(ROAD_CLASSES)), default=None)
-    table = table.with_columns(classes).cast({**required, **optional}, strict=False)
+    table = table.with_columns(classes, pl.col(optional).cast(pl.String)).cast(required, strict=False)
     for name in required:
         _require(name, table[name].is_not_null().to_numpy())
     for name in ("segment_id", "key"):

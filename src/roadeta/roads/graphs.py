@@ -20,6 +20,11 @@ from roadeta.tables import shapes
 
 EDGE_KEYS = rules.WAY_KEYS | {"osmid", "name", "length", "from", "to", "geometry"}
 NODE_KEYS = rules.NODE_KEYS | {"x", "y"}
+XML_ATTRIBUTES = {
+    "node": {"id": "node"},
+    "edge": {"source": "u", "target": "v"},
+    "graph": {"edgedefault": "edgedefault"},
+}
 Attributes = Mapping[str, Any]
 
 
@@ -29,6 +34,7 @@ class Graph(NamedTuple):
     nodes: pl.DataFrame  # node, x, y and tags
     edges: pl.DataFrame  # u, v, osmid, length, geometry and tags; from and to, if the graph is undirected
     facts: Attributes  # crs, simplified
+    directed: bool
 
 
 def graph_in_memory(graph: Any) -> Graph:
@@ -37,12 +43,13 @@ def graph_in_memory(graph: Any) -> Graph:
         _text_table(({**data, "node": node} for node, data in graph.nodes(data=True)), ["node"], NODE_KEYS),
         _text_table(({**data, "u": u, "v": v} for u, v, data in graph.edges(data=True)), ["u", "v"], EDGE_KEYS),
         graph.graph,
+        graph.is_directed(),
     )
 
 
 def read_graphml(path: Path, file: IO[bytes]) -> Graph:
     names: dict[str | None, str | None] = {}
-    found: dict[str, list[Any]] = {"node": [], "edge": [], "graph": []}
+    found: dict[str, list[Any]] = {kind: [] for kind in XML_ATTRIBUTES}
     try:
         with file:
             for _, element in ElementTree.iterparse(file):
@@ -51,24 +58,24 @@ def read_graphml(path: Path, file: IO[bytes]) -> Graph:
                     names[element.get("id")] = element.get("attr.name")
                 elif kind in found:
                     row = {names.get(data.get("key")): data.text for data in element}
-                    row["node"], row["u"], row["v"] = element.get("id"), element.get("source"), element.get("target")
+                    row.update((name, element.get(xml_name)) for xml_name, name in XML_ATTRIBUTES[kind].items())
                     found[kind].append(row)
                     element.clear()
     except (ElementTree.ParseError, EOFError, OSError, zlib.error) as error:
         raise InputError(f"{path} is damaged ({error}). Save it again with osmnx.save_graphml.") from error
     nodes, edges = _text_table(found["node"], ["node"], NODE_KEYS), _text_table(found["edge"], ["u", "v"], EDGE_KEYS)
-    return Graph(nodes, edges, found["graph"][-1] if found["graph"] else {})
+    facts = found["graph"][-1] if found["graph"] else {}
+    return Graph(nodes, edges, facts, directed=facts.get("edgedefault") != "undirected")
 
 
 def graph_in_frames(nodes: Any, edges: Any) -> Graph:
     """From the two GeoDataFrames of `osmnx.graph_to_gdfs`, or of a GeoPackage."""
-    nodes = (
-        nodes.reset_index().rename(columns={"osmid": "node"}).assign(x=nodes.geometry.x.array, y=nodes.geometry.y.array)
-    )
+    nodes = nodes.assign(x=nodes.geometry.x, y=nodes.geometry.y).reset_index().rename(columns={"osmid": "node"})
     return Graph(
         _text_table(nodes.to_dict("records"), ["node"], NODE_KEYS),
         _text_table(edges.reset_index().to_dict("records"), ["u", "v"], EDGE_KEYS),
         {"crs": edges.crs},
+        directed="from" not in edges.columns,
     )
 
 
@@ -76,9 +83,8 @@ def _text_table(rows: Iterable[Attributes], ids: list[str], keys: frozenset[str]
     rows = list(rows)
     present = sorted(keys.intersection(set().union(*rows)))
     columns = {key: [None if (cell := row.get(key)) is None else str(cell) for row in rows] for key in ids + present}
-    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).with_columns(
-        pl.all().replace(["nan", ""], [None] * 2)
-    )
+    table = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+    return table.with_columns(pl.all().replace(["nan", ""], None))
 
 
 def read_graph(graph: Graph) -> RawMap:
@@ -90,9 +96,8 @@ def read_graph(graph: Graph) -> RawMap:
     positions = pl.DataFrame({"node": node, "lat": lat, "lon": lon}).unique("node")
     edges = _edges(graph)
     for end in ("from", "to"):
-        edges = edges.join(
-            positions.select(pl.all().name.prefix(f"{end}_")), f"{end}_node", "left", maintain_order="left"
-        )
+        named = positions.select(pl.all().name.prefix(f"{end}_"))
+        edges = edges.join(named, f"{end}_node", "left", maintain_order="left")
     raw = read_links(edges)
     numbers, tags = distinct_tags(graph.nodes, rules.NODE_KEYS)
     is_simplified = str(graph.facts.get("simplified")) == "True" or raw.ways.points["node"].has_nulls()
@@ -102,22 +107,21 @@ def read_graph(graph: Graph) -> RawMap:
 
 def _edges(graph: Graph) -> pl.DataFrame:
     """The columns that `read_links` takes, but for the ends' positions, with a row for each direction."""
-    absent = [pl.lit(None, pl.String).alias(key) for key in ("osmid", "name", "length", "oneway", "geometry")]
-    edges = graph.edges.with_columns(
-        column for column in absent if column.meta.output_name() not in graph.edges.columns
-    )
-    is_undirected = {"from", "to"} <= set(edges.columns)
-    start, end = ("from", "to") if is_undirected else ("u", "v")
+    absent = {"osmid", "name", "length", "oneway", "geometry"}.difference(graph.edges.columns)
+    edges = graph.edges.with_columns(**dict.fromkeys(absent, pl.lit(None, pl.String)))
+    # An undirected graph may swap u and v, so osmnx notes the direction in which each edge was drawn.
+    start, end = ("from", "to") if not graph.directed and "from" in edges.columns else ("u", "v")
+    ways = pl.col("osmid").str.strip_suffix(".0").str.extract_all(r"-?\d+")
     edges = edges.select(
         *(_single_value(edges[key]) for key in edges.columns if key in rules.WAY_KEYS),
         from_node=_ids(edges[start]),
         to_node=_ids(edges[end]),
-        way_id=pl.col("osmid").str.extract_all(r"-?\d+").cast(pl.List(pl.Int64), strict=False).list.min(),
+        way_id=ways.cast(pl.List(pl.Int64), strict=False).list.min(),
         name=pl.coalesce(pl.col("name").str.extract(r"""^\[['"](.*?)['"][,\]]"""), "name"),
         length_m=pl.col("length").cast(pl.Float64, strict=False),
         geometry=_shapes(edges["geometry"], graph.facts),
     )
-    if not is_undirected:
+    if graph.directed:
         return edges
     back = edges.filter(~pl.col("oneway").str.to_lowercase().is_in(["true", "1", "yes"]).fill_null(False))
     back = back.with_columns(pl.col("geometry").list.reverse(), from_node="to_node", to_node="from_node")

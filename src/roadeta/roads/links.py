@@ -1,6 +1,7 @@
 """Reads a table with one row for each direction of a road: a user's links, or the edges of an osmnx graph."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,13 @@ from roadeta.roads.raw import Lines, RawMap, distinct_tags
 from roadeta.roads.rules import NEVER_DRIVEN, PATHS, ROADS, WAY_KEYS
 from roadeta.tables.shapes import LINE
 
-OPTIONAL = {"way_id": pl.Int64, "link_id": pl.String, "name": pl.String, "length_m": pl.Float64, "geometry": LINE}
+OPTIONAL: dict[str, Any] = {
+    "way_id": pl.Int64,
+    "link_id": pl.String,
+    "name": pl.String,
+    "length_m": pl.Float64,
+    "geometry": LINE,
+}
 
 
 def read_links(links: pl.DataFrame) -> RawMap:

@@ -123,7 +123,7 @@ class Network:
         """A hash of every array."""
         digest = hashlib.sha256()
         for values in self._of_type(np.ndarray).values():
-            digest.update(np.ascontiguousarray(values))
+            digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()[:16]
 
     @cached_property
@@ -178,7 +178,7 @@ class Network:
     def load(cls, folder: Path) -> "Network":
         try:
             facts = json.loads((folder / "network.json").read_text())
-            text = pl.read_parquet(folder / "text.parquet", glob=False).to_dict()
+            text: dict[str, Any] = pl.read_parquet(folder / "text.parquet", glob=False).to_dict()
             with (folder / "arrays.npz").open("rb") as file:
                 arrays = dict(np.load(file, allow_pickle=False))
         except (OSError, ValueError, EOFError, BadZipFile, pl.exceptions.PolarsError) as error:

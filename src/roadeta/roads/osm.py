@@ -27,8 +27,10 @@ def read_osm(path: Path, file_format: str) -> RawMap:
     source = osmium.io.File(str(path.absolute()), file_format)
     locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
     locations.ignore_errors()
-    roads = osmium.filter.KeyFilter("highway", "route").enable_for(WAY)
-    restrictions = osmium.filter.TagFilter(*(("type", kind) for kind in RESTRICTION_TYPES)).enable_for(RELATION)
+    roads = osmium.filter.KeyFilter("highway", "route")
+    roads.enable_for(WAY)
+    restrictions = osmium.filter.TagFilter(*(("type", kind) for kind in RESTRICTION_TYPES))
+    restrictions.enable_for(RELATION)
     try:
         # Nodes get a pass of their own, because Overpass may write them after the ways.
         nodes = _read(source, NODE, locations, osmium.filter.KeyFilter("highway", "barrier"))

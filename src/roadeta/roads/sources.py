@@ -25,6 +25,7 @@ from roadeta.tables import files
 from roadeta.tables.read import read_table
 from roadeta.tables.write import atomic_path
 
+LARGEST_FILE_BYTES = 8 * 10**9
 # A file is known by how it begins, because downloads are often called `map` or `export.xml`.
 COMPRESSIONS: dict[str, tuple[bytes, Callable[[Path], Any]]] = {
     ".gz": (b"\x1f\x8b", gzip.open),
@@ -53,16 +54,13 @@ def load_network(settings: Settings) -> Network:
         return _from_file(files.fetch(names[0]), settings)
     if any(files.ending(name) in (".pbf", ".osm", ".graphml") for name in names):
         raise InputError(f"{source} stands for {len(names)} maps. Give one; `osmium merge` joins OSM extracts.")
-    return _from_links(source, settings)
+    return network_from_links(source, settings)
 
 
-def network_from_links(links: Any, roads: RoadSettings | None = None) -> Network:
-    """The network of a links table, given as a frame or a path."""
-    return _from_links(links, Settings(roads=roads or RoadSettings()))
-
-
-def _from_links(source: Any, settings: Settings) -> Network:
-    table = read_table(source, "links", settings)
+def network_from_links(links: Any, settings: Settings | None = None) -> Network:
+    """The network of a links table, given as a frame or as files."""
+    settings = settings or Settings.model_validate({})
+    table = read_table(links, "links", settings)
     raw = read_links(table.frame)
     raw.dropped.update(table.dropped)
     return build_network(raw, settings.roads)
@@ -73,9 +71,16 @@ def _from_memory(source: Any, settings: Settings) -> Network:
         return source
     if hasattr(source, "is_multigraph"):
         return build_network(read_graph(graph_in_memory(source)), settings.roads)
-    if hasattr(source, "active_geometry_name") and FORMAT_COLUMN in source.columns:
+    if isinstance(source, tuple) and [_is_layer(part) for part in source] == [True, True]:
+        return build_network(read_graph(graph_in_frames(*source)), settings.roads)
+    if _is_layer(source) and FORMAT_COLUMN in source.columns:
         return read_segments(source)
-    return _from_links(source, settings)
+    return network_from_links(source, settings)
+
+
+def _is_layer(source: Any) -> bool:
+    """Whether it is a GeoDataFrame, without importing GeoPandas."""
+    return hasattr(source, "active_geometry_name")
 
 
 def _download(area: str | tuple[float, float, float, float], roads: RoadSettings) -> Network:
@@ -86,6 +91,11 @@ def _download(area: str | tuple[float, float, float, float], roads: RoadSettings
 
 def _from_file(path: Path, settings: Settings) -> Network:
     kind, compression = _recognise(path)
+    if (size := path.stat().st_size) > LARGEST_FILE_BYTES:
+        raise InputError(
+            f"{path} is {size / 1e9:.0f} GB, and the limit for a map is {LARGEST_FILE_BYTES / 1e9:.0f}. "
+            "Cut out the fleet's area with `osmium extract`."
+        )
     roads = settings.roads
     if kind in ("pbf", "osm"):
         return _cached(path, roads, lambda: build_network(read_osm(path, kind + compression), roads))
@@ -95,7 +105,7 @@ def _from_file(path: Path, settings: Settings) -> Network:
         )
     if kind in ("gpkg", "parquet") and not compression and (read := _saved_network(path, kind, roads)):
         return _cached(path, roads, read)
-    return _from_links(path, settings)
+    return network_from_links(path, settings)
 
 
 def _open(path: Path, compression: str) -> Any:

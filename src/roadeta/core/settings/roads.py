@@ -12,9 +12,9 @@ class RoadSettings(Section):
 
     vehicle: Literal["car", "taxi", "van", "truck", "bus"] = "car"
     """Whose access tags, one-way exceptions, speed limits and turn restrictions apply."""
-    height_m: float | None = Field(None, gt=0, le=10)
+    height_m: float | None = Field(default=None, gt=0, le=10)
     """The vehicle's height. Routes avoid roads and barriers with a lower `maxheight`."""
-    weight_t: float | None = Field(None, gt=0, le=500)
+    weight_t: float | None = Field(default=None, gt=0, le=500)
     """The vehicle's weight in tonnes. Routes avoid roads with a lower `maxweight`."""
     ferries: bool = True
     """Whether routes may take ferries that carry vehicles."""
