@@ -67,6 +67,19 @@ def test_every_form_of_a_path_gives_that_path(network, walks, form):
     assert not resolved.planned.any()
 
 
+def test_a_line_may_start_and_end_between_points_and_still_be_followed_exactly(network, walks):
+    lines, lengths_m = [], []
+    for walk in walks:
+        points = shape_points(network, walk)
+        line = np.column_stack([network.shape_lon[points], network.shape_lat[points]])
+        line[[0, -1]] += (line[[1, -2]] - line[[0, -1]]) / 4
+        lines.append(line.tolist())
+        lengths_m.append(np.hypot(*np.diff(network.project(line[:, 1], line[:, 0]))).sum())
+    paths = resolve(network, {"geometry": lines}).paths
+    assert segments_of(paths) == [walk.tolist() for walk in walks]
+    np.testing.assert_allclose(paths.total(network.length_m), lengths_m, atol=1)
+
+
 def test_forms_may_be_mixed_and_a_given_route_goes_before_its_ends(network, walks, town):
     ends = town.truth.select(ENDS).row(0, named=True)
     given = [in_form(network, walk, form) for walk, form in zip(walks, ["polyline 6", "junctions"], strict=False)]

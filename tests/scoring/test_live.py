@@ -1,9 +1,11 @@
+from copy import copy
 from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
 
+from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
 from roadeta.scoring.predictor import Predictor
 from roadeta.simulation.streets import lat_lon
@@ -69,6 +71,11 @@ def test_watched_data_gives_the_same_etas_in_any_order_of_asking(predictor, town
     batch = batch.with_columns(pl.col("depart_at") - pl.duration(days=pl.int_range(pl.len()) % 4)).sample(8, seed=1)
     one_by_one = [predictor.score(row, live=live)["eta_s"][0] for row in batch.iter_slices(1)]
     np.testing.assert_allclose(one_by_one, predictor.score(batch, live=[town.points, town.live])["eta_s"], atol=0.01)
+
+
+def test_watched_data_serves_only_the_model_that_matched_it(predictor, trained, town, queries):
+    with pytest.raises(InputError, match="another model"):
+        Predictor(copy(trained)).score(queries, live=predictor.watch(town.live))
 
 
 def test_a_live_file_is_read_again_when_it_changes(trained, town, queries, tmp_path):

@@ -1,5 +1,6 @@
 import os
 from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
 import osmium
@@ -27,9 +28,9 @@ def drivable(town):
     pairs = set()
     for way in osmium.FileProcessor(town.map, osmium.osm.WAY):
         nodes = [node.ref for node in way.nodes]
-        pairs |= set(zip(nodes, nodes[1:], strict=False))
+        pairs |= set(pairwise(nodes))
         if way.tags.get("oneway") != "yes":
-            pairs |= set(zip(nodes[1:], nodes, strict=False))
+            pairs |= set(pairwise(reversed(nodes)))
     return pairs
 
 

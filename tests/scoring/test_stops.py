@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from roadeta.core.observations import ENDS
+from roadeta.simulation.town import simulate
 
 START = datetime(2024, 6, 7, 11)
 
@@ -73,3 +74,27 @@ def test_no_stop_after_a_bad_one_gets_a_time(predictor, tour, change, expected):
     etas = predictor.score(tour.head(4).with_columns(**change))
     assert etas["status"].to_list() == expected
     assert etas["eta_s"].is_null().equals(etas["status"] != "ok") and etas["leave_at"].count() == expected.count("ok")
+
+
+def test_the_range_holds_as_often_at_the_sixth_stop_as_at_the_first(predictor, tmp_path):
+    """Each simulated trip starts where the last ended, and the time parked between them is given as service."""
+    town = simulate(tmp_path, vehicles=30)
+    drivers = town.passages.select("vehicle_id", id="trip_id").unique()
+    legs = pl.concat([pl.read_parquet(town.trips), town.truth]).join(drivers, "id").sort("vehicle_id", "depart_at")
+    until_next_s = (pl.col("depart_at").shift(-1) - pl.col("depart_at")).dt.total_seconds()
+    shift = (until_next_s.shift().abs() > 3600).fill_null(True) | pl.col("vehicle_id").is_first_distinct()
+    legs = legs.with_columns(shift=shift.cum_sum())
+    place = pl.int_range(pl.len()).over("shift")
+    legs = legs.with_columns(
+        route_id=pl.format("{} {}", "shift", place // 6),
+        sequence=place % 6 + 1,
+        service_s=(until_next_s - pl.col("duration_s")).over("shift"),
+    )
+    true_s = (pl.col("depart_at") - pl.col("depart_at").first().over("route_id")).dt.total_seconds() + pl.col(
+        "duration_s"
+    )
+    starts = legs.filter(sequence=1).with_columns(sequence=0, lat="origin_lat", lon="origin_lon")
+    stops = pl.concat([legs.with_columns(lat="dest_lat", lon="dest_lon"), starts], how="vertical_relaxed")
+    etas = predictor.score(stops.drop(ENDS)).head(legs.height).hstack(legs.select(true_s=true_s))
+    coverage = etas.group_by("sequence").agg(pl.col("true_s").is_between("p10_s", "p90_s").mean()).sort("sequence")
+    assert coverage["true_s"][-1] == pytest.approx(coverage["true_s"][0], abs=0.1)

@@ -18,13 +18,14 @@ from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.status import Status
 from roadeta.matching.matcher import Matcher, join
 from roadeta.matching.merge import merge_paths
-from roadeta.matching.nodes import Roads, follow_nodes, name_roads
+from roadeta.matching.nodes import NO_NODE, Roads, follow_nodes, name_roads
 from roadeta.matching.viterbi import Stays
 from roadeta.roads import earth
 from roadeta.roads.index import nearby
-from roadeta.roads.network import Network
+from roadeta.roads.network import Network, points_at
 
 ROUNDING_M = 1.0  # five decimals move a position by less than this
+END_CANDIDATES = 4
 MATCHING = MatchSettings(gps_error_m=3.0, max_gap_s=1800.0, cache_mb=256)
 MADE_UP_SPEED_MS = 8.0
 MAX_STRETCH, MAX_STRETCH_M = 2.0, 200.0  # a path that is longer than its line by more than this is another route
@@ -106,20 +107,44 @@ def match_lines(lines: Lines, network: Network) -> tuple[Paths, Array, Array]:
 
 
 def _walk(drawn: _Drawn, network: Network) -> tuple[Array, Paths]:
-    """The lines that go from point to point of the map, and their paths."""
+    """The lines that go from point to point of the map, but for their ends, and their paths."""
     places = _places(network)
     away_m, place = places.tree.query(np.column_stack([drawn.x, drawn.y]), distance_upper_bound=ROUNDING_M)
+    place[np.isinf(away_m)] = NO_NODE
+    first, last = drawn.ptr[:-1], drawn.ptr[1:] - 1
+    before_m = _extend(place, first, np.minimum(first + 1, last), drawn, network)
+    beyond_m = _extend(place, last, np.maximum(last - 1, first), drawn, network)
+
     line = owners(drawn.ptr)
-    on_points = np.bincount(line[np.isinf(away_m)], minlength=len(drawn.ptr) - 1) == 0
-    moves = np.diff(place, prepend=-1) != 0
-    moves[drawn.ptr[:-1]] = True
+    on_points = np.bincount(line[place == NO_NODE], minlength=len(first)) == 0
+    moves = np.diff(place, prepend=0) != 0
+    moves[first] = True
     listed, rows = on_points[line] & moves, np.flatnonzero(on_points)
-    ptr = pointers(np.bincount(line[listed], minlength=len(on_points))[rows])
+    ptr = pointers(np.bincount(line[listed], minlength=len(first))[rows])
     paths, status = follow_nodes(ptr, place[listed], places.roads)
+    paths, rows = paths.take(np.flatnonzero(status == Status.OK)), rows[status == Status.OK]
+    paths.start[:] += before_m[rows] / places.drawn_m[paths.segment[paths.ptr[:-1]]]
+    paths.end[:] -= beyond_m[rows] / places.drawn_m[paths.segment[paths.ptr[1:] - 1]]
     # Rounding can swap two close points, which reads as U-turns. The lengths then disagree.
     agrees = np.isclose(paths.total(places.drawn_m), drawn.length_m()[rows], rtol=0.01, atol=4 * ROUNDING_M)
-    good = np.flatnonzero(agrees & (status == Status.OK))
-    return rows[good], paths.take(good)
+    return rows[agrees], paths.take(np.flatnonzero(agrees))
+
+
+def _extend(place: Array, end: Array, inner: Array, drawn: _Drawn, network: Network) -> Array:
+    """Move each `end` that lies between its `inner` neighbour and another point to that one. Returns how far."""
+    moved_m = np.zeros(len(end))
+    rows = np.flatnonzero((place[end] == NO_NODE) & (place[inner] != NO_NODE))
+    found = nearby(network.index, drawn.x[end[rows]], drawn.y[end[rows]], ROUNDING_M, END_CANDIDATES)
+    hit = found.segment >= 0
+    rows, segment = rows[hit.nonzero()[0]], found.segment[hit]
+    point, _ = points_at(network.shape_ptr, network.shape_m, segment, found.fraction[hit] * network.length_m[segment])
+    named = _places(network).roads.shape_node
+    for near, far in ((point, point + 1), (point + 1, point)):
+        fits = named[near] == place[inner[rows]]
+        line, to = rows[fits], far[fits]
+        place[end[line]] = named[to]
+        moved_m[line] = np.hypot(network.shape_x[to] - drawn.x[end[line]], network.shape_y[to] - drawn.y[end[line]])
+    return moved_m
 
 
 def _match(drawn: _Drawn, network: Network) -> tuple[Array, Paths]:

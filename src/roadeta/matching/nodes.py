@@ -14,6 +14,9 @@ from roadeta.roads.network import ROAD_CLASSES, Network
 NO_NODE = -1  # what the network calls a bend without an id
 MAX_HOPS = 256  # segments between two listed nodes; also ends the walk round a ring road with no exit
 
+# Counting references to the arrays of `Roads`, or passing them all to a helper, would cost far more than the walk.
+kernel = njit(cache=True, nogil=True, _nrt=False, forceinline=True)  # type: ignore[call-overload]
+
 
 class Roads(NamedTuple):
     """What the walk reads. A point is an index into the network's shapes."""
@@ -33,8 +36,12 @@ class Roads(NamedTuple):
 
 def follow_nodes(ptr: Array, nodes: Array, roads: Roads) -> tuple[Paths, Array]:
     """The path and status of each list `nodes[ptr[i]:ptr[i + 1]]`, none of which is empty."""
-    status = np.zeros(len(ptr) - 1, np.uint8)
-    return Paths(*_follow_all(roads, ptr, nodes, status)), status
+    count = len(ptr) - 1
+    status, steps = np.zeros(count, np.uint8), np.empty(2 * len(nodes) + 2 * MAX_HOPS, np.int32)
+    paths = Paths(np.zeros(count + 1, np.int64), steps, np.zeros(count, np.float32), np.zeros(count, np.float32))
+    while not _follow_all(roads, ptr, nodes, paths, status):
+        paths = paths._replace(segment=np.empty(4 * len(paths.segment), np.int32))
+    return paths._replace(segment=paths.segment[: paths.ptr[-1]]), status
 
 
 @lru_cache(maxsize=2)
@@ -75,30 +82,25 @@ def _onward(network: Network) -> Array:
     return onward
 
 
-@njit(cache=True, nogil=True)
-def _follow_all(roads: Roads, ptr: Array, nodes: Array, status: Array) -> tuple[Array, Array, Array, Array]:
-    count = len(status)
-    step_ptr, steps = np.zeros(count + 1, np.int64), np.empty(2 * len(nodes) + 2 * MAX_HOPS, np.int32)
-    start, end = np.zeros(count, np.float32), np.zeros(count, np.float32)
-    row = 0
-    while row < count:
+@kernel
+def _follow_all(roads: Roads, ptr: Array, nodes: Array, paths: Paths, status: Array) -> bool:
+    """Fill `paths` and `status`. False if `paths.segment` is too short."""
+    for row in range(len(status)):
         listed = nodes[ptr[row] : ptr[row + 1]]
-        length, start[row], end[row] = _follow(roads, listed, steps[step_ptr[row] :])
+        length, paths.start[row], paths.end[row] = _follow(roads, listed, paths.segment[paths.ptr[row] :])
         if length < 0:
-            steps = np.concatenate((steps, steps))
-            continue
+            return False
         if length == 0:
             status[row] = Status.BROKEN_ROUTE.value
             for node in listed:
                 first, last = _occurrences(roads, node)
                 if first == last:
                     status[row] = Status.UNKNOWN_NODE.value
-        step_ptr[row + 1] = step_ptr[row] + length
-        row += 1
-    return step_ptr, steps[: step_ptr[count]], start, end
+        paths.ptr[row + 1] = paths.ptr[row] + length
+    return True
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _follow(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float]:
     """Write one list's segments. Returns how many (0 if it breaks, -1 if `steps` is too short) and the end fractions.
 
@@ -107,6 +109,9 @@ def _follow(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float
     count, point, start, i = 0, -1, 0.0, 1
     early_turn = 0.0  # the last two steps are a U-turn made at this fraction, in the first half of a segment
     while i < len(nodes):
+        if point >= 0 and _is_next(roads, point, nodes[i]):
+            point, i = point + 1, i + 1
+            continue
         if _repeats(roads, nodes, i, point):
             i += 1 if nodes[i] == nodes[i - 1] else 2
             continue
@@ -141,7 +146,14 @@ def _follow(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float
     return count, start, _fraction(roads, point)
 
 
-@njit(cache=True, nogil=True)
+@kernel
+def _is_next(roads: Roads, point: int, node: int) -> bool:
+    """The commonest step in a list of all nodes: on to the next point of the same segment."""
+    is_last = point + 1 == roads.shape_ptr[roads.point_segment[point] + 1]
+    return not is_last and node != NO_NODE and roads.shape_node[point + 1] == node
+
+
+@kernel
 def _repeats(roads: Roads, nodes: Array, i: int, point: int) -> bool:
     """OSRM's legs overlap by one node, or by the two nodes on either side of a waypoint."""
     if nodes[i] == nodes[i - 1]:
@@ -156,7 +168,7 @@ def _repeats(roads: Roads, nodes: Array, i: int, point: int) -> bool:
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _best_way(roads: Roads, point: int, node: int, target: int) -> tuple[int, int]:
     """The shortest way on from `point`, or from `node` if that is -1: the points where it leaves and arrives."""
     first, last, turning = 0, 0, False
@@ -175,7 +187,8 @@ def _best_way(roads: Roads, point: int, node: int, target: int) -> tuple[int, in
     for hops in (0, MAX_HOPS):  # a way found directly bounds the longer searches
         for option in range(first, last):
             leave = roads.shape_ptr[roads.turn_to[option]] if turning else roads.sorted_point[option]
-            if not _may_leave(roads, point, leave, turning):
+            ends_here = hops and roads.onward[roads.point_segment[leave]] < 0
+            if ends_here or not (turning or _may_leave(roads, point, leave)):
                 continue
             reach, metres = _seek(roads, leave, target, hops, best_m)
             if reach >= 0:
@@ -183,18 +196,16 @@ def _best_way(roads: Roads, point: int, node: int, target: int) -> tuple[int, in
     return best_leave, best_reach
 
 
-@njit(cache=True, nogil=True)
-def _may_leave(roads: Roads, point: int, leave: int, turning: bool) -> bool:
+@kernel
+def _may_leave(roads: Roads, point: int, leave: int) -> bool:
     """Between junctions, a route can only go on or turn back. Nothing leaves from the last point of a segment."""
-    if turning:
-        return True
     segment = roads.point_segment[leave]
     if leave == roads.shape_ptr[segment + 1] - 1:
         return False
     return point < 0 or leave == point or segment == roads.reverse[roads.point_segment[point]]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _seek(roads: Roads, point: int, target: int, hops: int, limit_m: float) -> tuple[int, float]:
     """The next point after `point` that is `target`, and how far on it lies; -1 if none is nearer than the limit."""
     segment, metres = roads.point_segment[point], -float(roads.shape_m[point])
@@ -212,7 +223,7 @@ def _seek(roads: Roads, point: int, target: int, hops: int, limit_m: float) -> t
     return -1, metres
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _stand(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float]:
     """A list that names a single node is a path of no length."""
     first, last = _occurrences(roads, nodes[0])
@@ -225,15 +236,15 @@ def _stand(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float]
     return 1, _fraction(roads, point), _fraction(roads, point)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _occurrences(roads: Roads, node: int) -> tuple[int, int]:
-    first = last = np.searchsorted(roads.sorted_node, node)
+    first = last = int(np.searchsorted(roads.sorted_node, node))
     while last < len(roads.sorted_node) and roads.sorted_node[last] == node:
         last += 1
     return first, last
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _fraction(roads: Roads, point: int) -> float:
     last = roads.shape_ptr[roads.point_segment[point] + 1] - 1
     return float(roads.shape_m[point] / roads.shape_m[last])

@@ -71,7 +71,7 @@ def _follow(column: pl.Series, network: Network) -> tuple[Paths, Array, Array | 
     if column.name in ("nodes", "links"):
         ptr, values = pointers(column.list.len().to_numpy()), column.explode()
         if column.name == "nodes":
-            nodes = values.fill_null(NO_NODE).to_numpy(writable=True)
+            nodes = (values.fill_null(NO_NODE) if values.has_nulls() else values).to_numpy(writable=True)
             return *follow_nodes(ptr, nodes, roads_by_id(network)), 0.0
         return *_follow_links(ptr, values, network), 0.0
 

@@ -25,7 +25,7 @@ class LiveData:
     def __init__(self, model: TrainedModel, settings: Settings) -> None:
         self.given = bool(settings.live)
         self.dropped: Counter[str] = Counter()
-        self._model = model
+        self.model = model
         self._settings = settings.model_copy(update={"matching": model.settings.matching})
         self._evidence = model.evidence(None)
         self._covered: tuple[float, float] | None = None  # what became known in this time is in the evidence
@@ -42,7 +42,7 @@ class LiveData:
         if not self.given or not len(as_of := as_of[depart_at - as_of < REACH_S]):
             return self._evidence
         with self._lock:
-            self._cover(float(as_of.min()) - self._model.live_window_s - SLOT_S, float(as_of.max()))
+            self._cover(float(as_of.min()) - self.model.live_window_s - SLOT_S, float(as_of.max()))
             return self._evidence
 
     def _cover(self, since: float, until: float) -> None:
@@ -63,7 +63,7 @@ class LiveData:
     def _add(self, since: float, until: float) -> None:
         from roadeta.matching.observe import observe_live  # loads the map matcher
 
-        model, zone = self._model, self._settings.timezone or self._model.zone
+        model, zone = self.model, self._settings.timezone or self.model.zone
         observations, dropped = observe_live(
             self._settings.live, model.network, model.router, self._settings, zone, list(model.attributes), since, until
         )

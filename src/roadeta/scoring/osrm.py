@@ -85,7 +85,7 @@ def _sample_trips(model: TrainedModel, conditions: Conditions) -> _Trips:
     lat, lon = network.locate(segment, rng.random(TRIPS))
     place = np.column_stack(network.project(lat, lon))
     longest_m = max(model.estimator.gnn.shape.length_m[1], 10 * SHORTEST_TRIP_M)
-    away_m = np.exp(rng.triangular(*np.log([SHORTEST_TRIP_M, np.sqrt(SHORTEST_TRIP_M * longest_m), longest_m]), TRIPS))
+    away_m = SHORTEST_TRIP_M * (longest_m / SHORTEST_TRIP_M) ** rng.triangular(0, 0.5, 1, TRIPS)
     angle = rng.uniform(0, 2 * np.pi, TRIPS)
     _, other = KDTree(place).query(place + away_m[:, None] * np.column_stack([np.cos(angle), np.sin(angle)]))
     # Half go the other way, so that origins and destinations are spread alike.

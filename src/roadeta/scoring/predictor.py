@@ -64,6 +64,8 @@ class Predictor:
     ) -> Outcome:
         """`score`, with its summary. Without `keep_frame` the ETAs only go to `settings.out`, a chunk at a time."""
         check_out(settings.out)
+        if settings.ray is not None and run is map:
+            raise InputError("A Predictor scores in its own process. To score on Ray, call roadeta.score(..., ray=).")
         scorer = Scorer(self.model, settings, self._live(settings))
         counts, notes, kept = Counter[str](), list[str](), list[pl.DataFrame]()
 
@@ -125,6 +127,8 @@ class Predictor:
 
     def _live(self, settings: Settings) -> LiveData:
         if len(settings.live) == 1 and isinstance(settings.live[0], LiveData):
+            if settings.live[0].model is not self.model:
+                raise InputError("That live data was matched for another model. Call `watch` on this predictor.")
             return settings.live[0]
         if (stamp := _stamp(settings)) is None:
             return LiveData(self.model, settings)

@@ -24,7 +24,8 @@ from roadeta.scoring.etas import Estimates
 WORLDS = 1005  # puts a world at exactly 10%, 50% and 90%
 LEVELS = (np.arange(WORLDS) + 0.5) / WORLDS
 ROUTES_AT_ONCE = 2048
-# A slow driver or a slow day delays every leg. This is how the errors of one route's legs correlate, as normal scores.
+# A slow driver or a slow day delays every leg. This is how the errors of one route's legs correlate, as normal scores:
+# between what fits San Francisco's taxis (0.1) and the simulated fleet (0.25).
 LEG_CORRELATION = 0.15
 
 
@@ -106,7 +107,7 @@ def _drive(
         status, leg_m, snap_m, times = answer(
             model, Questions(ends, depart_at, as_of[rows], attributes[rows]), evidence
         )
-        worlds_s += _outcomes_s(times, leg)
+        worlds_s += leg_outcomes_s(times, leg)
         mean_s, distance_m = mean_s + times.mean_s, distance_m + leg_m
 
         arrivals_s = np.sort(worlds_s, axis=1)
@@ -133,7 +134,7 @@ def _drive(
         mean_s, median_s, distance_m = mean_s[on], median_s[on], distance_m[on]
 
 
-def _outcomes_s(times: RouteTimes, leg: int) -> Array:
+def leg_outcomes_s(times: RouteTimes, leg: int) -> Array:
     """[routes, WORLDS]: the seconds that a leg takes in each world. Its worlds hold each of `LEVELS` once."""
     own = np.random.default_rng(leg).permutation(_scores())
     luck = np.sqrt(LEG_CORRELATION) * _scores() + np.sqrt(1 - LEG_CORRELATION) * own
