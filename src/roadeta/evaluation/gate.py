@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from roadeta.core.metrics import Difference, paired_bootstrap
+from roadeta.core.metrics import QUANTILE_COLUMNS, Difference, paired_bootstrap
 from roadeta.core.observations import attribute_column
 from roadeta.core.settings.nightly import NightlySettings
 from roadeta.evaluation.assessment import SHARED_TRAFFIC_S, Assessment
@@ -16,6 +16,8 @@ COVERAGE_PCT = 80.0  # of the p10 to p90 range
 SLICE_CONFIDENCE = 0.998  # a day has dozens of slices, and none should object by chance
 FEWEST_ROWS = 10
 LEAST_ANSWERED = 0.95  # of the rows that the champion answers: a new map may have lost a few roads, but not a district
+
+_IS_ANSWERED = pl.all_horizontal(pl.col(*QUANTILE_COLUMNS.values()).is_finite())
 
 
 class Decision(NamedTuple):
@@ -27,7 +29,9 @@ class Decision(NamedTuple):
 
 def decide(challenger: Assessment, champion: Assessment, settings: NightlySettings, seed: int = 0) -> Decision:
     """Compare the two on the rows that both answered."""
-    pairs = _paired(challenger.rows, champion.rows)
+    if unanswered := len(challenger.rows) - len(challenger.rows.filter(_IS_ANSWERED)):
+        return Decision([f"{unanswered:,} of its answers are not numbers"], {})
+    pairs = _paired(challenger.rows, champion.rows.filter(_IS_ANSWERED))
     if len(pairs) < FEWEST_ROWS:
         return Decision([f"only {len(pairs)} rows to compare on"], {"rows": len(pairs)})
     worse = _worse_pct(pairs, 0.9, seed)
@@ -50,7 +54,7 @@ def decide(challenger: Assessment, champion: Assessment, settings: NightlySettin
     objections += _worse_slices(pairs, challenger.slice_names, settings, seed)
     if _is_miscalibrated(figures["coverage_pct"], figures["champion_coverage_pct"], len(pairs), settings):
         objections.append(f"its p10–p90 range held {figures['coverage_pct']:.0f}% of the time, not 80%")
-    if (answered := _asked(challenger.rows) / _asked(champion.rows)) < LEAST_ANSWERED:
+    if (answered := len(challenger.rows) / len(champion.rows)) < LEAST_ANSWERED:
         objections.append(f"it answers only {answered:.0%} as many rows")
     return Decision(objections, figures)
 
@@ -66,10 +70,6 @@ def _paired(challenger: pl.DataFrame, champion: pl.DataFrame) -> pl.DataFrame:
     nth = pl.col("eta_s").rank("ordinal").over(key).alias("nth")
     theirs = champion.select(*key, nth, **{f"champion_{name}": score for name, score in scores.items()})
     return challenger.with_columns(nth, **scores).join(theirs, on=[*key, "nth"], maintain_order="left")
-
-
-def _asked(rows: pl.DataFrame) -> int:
-    return int(rows["eta_s"].is_finite().sum())
 
 
 def _worse_pct(pairs: pl.DataFrame, confidence: float, seed: int) -> Difference:

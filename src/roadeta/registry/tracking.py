@@ -1,6 +1,7 @@
 """Runs: what a training was told, what it read and how well it did. Nothing logged names a vehicle, trip or file."""
 
 import re
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -89,7 +90,7 @@ class Run:
         with TemporaryDirectory(prefix="roadeta-") as scratch:
             folder = Path(scratch, "model")
             write_package(model, {day.date: day.fingerprint for day in days}, folder)
-            self.registry.client.log_artifacts(self.id, str(folder), "model")
+            self._upload(folder)
         zone = ZoneInfo(model.zone)
         facts = {
             "inputs": inputs_fingerprint(days, self.settings),
@@ -102,6 +103,14 @@ class Run:
         version = self.registry.add(self.id, facts, promote=self.settings.promote, beats=beats, once=once)
         model.version = str(version.number)
         return version
+
+    def _upload(self, folder: Path) -> None:
+        try:
+            self.registry.client.log_artifacts(self.id, str(folder), "model")
+        except BaseException:
+            if part := embedded.run_model(self.id):  # on a full disk, the store needs this room to record the failure
+                shutil.rmtree(part)
+            raise
 
 
 @contextmanager

@@ -109,6 +109,8 @@ class Challenge:
         """The action taken, and notes."""
         settings, days = self.intake.settings, self.intake.days
         parent = read_model(version_folder(self.registry, self.champion))
+        if settings.attribute != parent.settings.attribute:
+            inspect(settings, self.router.network)  # refuses a column that no file has
         tags = {"parent": str(self.champion.number)}
         with start_run(self.registry, settings, "retrain") as run:
             if defence := self._defend(parent, run):

@@ -1,0 +1,90 @@
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from roadeta.core.settings.nightly import NightlySettings
+from roadeta.evaluation.assessment import MODEL, Assessment
+from roadeta.evaluation.gate import decide
+
+Z_90 = 1.2816
+
+
+def answers(rows=6000, *, bias_s=0.0, noise_s=5, width=1.0, seed=0):
+    """A model of trips that take 600 ± 100 s. `bias_s` may be a function of each row's number."""
+    number = np.arange(rows)
+    bias_s = bias_s(number) if callable(bias_s) else bias_s
+    eta_s = 600 + bias_s + np.random.default_rng(seed + 1).normal(0, noise_s, rows)
+    frame = pl.DataFrame(
+        {
+            "start_at": number * 86_400 / rows,
+            "duration_s": np.random.default_rng(0).normal(600, 100, rows),
+            "eta_s": eta_s,
+            "p10_s": eta_s - 100 * Z_90 * width,
+            "p90_s": eta_s + 100 * Z_90 * width,
+            "hour": number * 24 // rows,
+            "attribute:driver": [f"id{value}" for value in number % 20],
+        }
+    )
+    same = {"source": "trips", "method": MODEL, "horizon": None, "kind": "", "distance": "", "roads": ""}
+    return Assessment(frame.with_columns(**{k: pl.lit(v) for k, v in same.items()}), "UTC", Counter(), False, False)
+
+
+def objections(challenger, champion=None, **settings):
+    return decide(
+        challenger, champion or answers(len(challenger.rows), seed=99), NightlySettings(**settings)
+    ).objections
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_equally_good_challenger_passes(seed):
+    assert objections(answers(seed=seed)) == []
+
+
+def test_one_that_is_two_percent_worse_fails():
+    decision = decide(answers(bias_s=20), answers(seed=99), NightlySettings())
+    assert decision.figures["worse_pct_low"] < 2 < decision.figures["worse_pct_high"]
+    assert "worse overall" in decision.objections[0]
+
+
+def test_one_that_is_better_overall_but_worse_in_an_hour_fails():
+    challenger = answers(bias_s=lambda row: 120 * (row // 250 == 8))
+    (objection,) = objections(challenger, answers(bias_s=45, seed=99))
+    assert objection.endswith("in the slice hour 8")
+
+
+def test_a_slice_under_200_rows_has_no_vote():
+    challenger = answers(2400, bias_s=lambda row: 120 * (row // 100 == 8))
+    assert objections(challenger, answers(2400, bias_s=45, seed=99)) == []
+
+
+def test_an_objection_does_not_name_a_driver():
+    (objection,) = objections(answers(bias_s=lambda row: 120 * (row % 20 == 3)), answers(bias_s=45, seed=99))
+    assert "driver" in objection
+    assert "id3" not in objection
+
+
+@pytest.mark.parametrize("width", [0.6, 1.6])
+def test_a_range_that_is_too_narrow_or_too_wide_fails(width):
+    (objection,) = objections(answers(width=width))
+    assert "range held" in objection
+
+
+def test_a_range_that_is_off_but_better_than_the_champions_passes():
+    assert objections(answers(width=0.6), answers(width=0.5, seed=99)) == []
+
+
+def test_a_day_too_small_to_tell_them_apart_fails():
+    (objection,) = objections(answers(30, noise_s=60), answers(30, noise_s=60, seed=1), max_worse_pct=100)
+    assert "could be" in objection
+
+
+def test_one_that_answers_fewer_rows_fails():
+    whole = answers()
+    (objection,) = objections(Assessment(whole.answers.head(4800), "UTC", Counter(), False, False), whole)
+    assert "answers only 80%" in objection
+
+
+def test_one_that_answers_with_no_number_fails():
+    assert objections(answers(bias_s=lambda row: np.where(row == 5, np.nan, 0)))
