@@ -9,7 +9,17 @@ from torch.nn import functional
 from roadeta.model.batch import Batch
 from roadeta.model.decoder import Clock, Clocks, step_seconds
 from roadeta.model.road_encoder import RoadEncoder, Roads
-from roadeta.model.route_head import Answer, End, LiveHead, LiveSums, Pair, RouteHead, Sums, ordered_quantiles
+from roadeta.model.route_head import (
+    MEAN_WIDTH,
+    Answer,
+    End,
+    LiveHead,
+    LiveSums,
+    Pair,
+    RouteHead,
+    Sums,
+    ordered_quantiles,
+)
 from roadeta.model.shape import Shape
 from roadeta.model.traffic_encoder import TrafficEncoder, TrafficInputs, live_factor
 
@@ -90,18 +100,20 @@ class Gnn(nn.Module):
         sums, pair, origin, destination, clock, live = summary
         towers = self.head.origin(origin, clock) + self.head.destination(destination, clock)
         route = self.head.describe(sums, pair)
-        hidden = self.head.hidden(route, towers)
+        hidden = self.head.hidden(route, sums, towers[:, MEAN_WIDTH:])
         raw = self.head.out(hidden).float()
         if live is not None:
             raw = raw + self.live_head.quantiles(hidden, self.live_head.describe(sums.usual_s, live))
         sum_s = (sums.usual_s if live is None else live.live_s) + pair.seconds
-        return Answer(sum_s * self.mean_factor(route, towers, sums.usual_s, live), sum_s, ordered_quantiles(raw))
+        for_mean = sums._replace(state=self.head.for_mean(sums.state))
+        factor = self.mean_factor(route, for_mean, towers[:, :MEAN_WIDTH], live)
+        return Answer(sum_s * factor, sum_s, ordered_quantiles(raw))
 
-    def mean_factor(self, route: Tensor, towers: Tensor, usual_s: Tensor, live: LiveSums | None) -> Tensor:
-        """A route's mean over its `Answer.sum_s`."""
-        log_mean = self.head.log_mean(route, towers).float()
+    def mean_factor(self, route: Tensor, sums: Sums, towers: Tensor, live: LiveSums | None) -> Tensor:
+        """A route's mean over its `Answer.sum_s`, from the arguments of `RouteHead.log_mean`."""
+        log_mean = self.head.log_mean(route, sums, towers).float()
         if live is not None:
-            log_mean = log_mean + self.live_head.log_mean(self.live_head.describe(usual_s, live))
+            log_mean = log_mean + self.live_head.log_mean(self.live_head.describe(sums.usual_s, live))
         return log_mean.exp()
 
 

@@ -84,19 +84,26 @@ class RouteHead(nn.Module):
         self.second = nn.Linear(shape.head_hidden, shape.head_hidden // 2)
         self.out = zeroed(shape.head_hidden // 2, len(SCORES))
 
-    def log_mean(self, route: Tensor, towers: Tensor) -> Tensor:
-        """`towers` is the origin's plus the destination's; only its first MEAN_WIDTH columns are read."""
-        return self.mean_out(functional.relu(self.mean_first(route) + towers[:, :MEAN_WIDTH]))[:, 0] / 4
+    def for_mean(self, state: Tensor) -> Tensor:
+        """[..., MEAN_WIDTH]: `Sums.state` as the mean reads it. This is linear, so a matrix does it before summing."""
+        return functional.linear(state, self.mean_first.weight[:, ROUTE_FEATURES:])
 
-    def hidden(self, route: Tensor, towers: Tensor) -> Tensor:
+    def log_mean(self, route: Tensor, sums: Sums, towers: Tensor) -> Tensor:
+        """`sums.state` has been through `for_mean`. `towers` is the two towers' sum, cut to MEAN_WIDTH."""
+        hidden = functional.linear(route, self.mean_first.weight[:, :ROUTE_FEATURES], self.mean_first.bias)
+        hidden = hidden.add_(towers).addcmul_(sums.state, (sums.usual_s[:, None] + 1).reciprocal()).relu_()
+        return (hidden @ self.mean_out.weight[0] + self.mean_out.bias) / 4
+
+    def hidden(self, route: Tensor, sums: Sums, towers: Tensor) -> Tensor:
         """What `out`, and the `LiveHead`, read the quantiles from."""
-        return functional.silu(self.second(functional.silu(self.first(route) + towers[:, MEAN_WIDTH:])))
+        inputs = torch.cat([route, sums.state / (sums.usual_s[:, None] + 1)], -1)
+        return functional.silu(self.second(functional.silu(self.first(inputs) + towers)))
 
     def describe(self, sums: Sums, pair: Pair) -> Tensor:
-        """[routes, features], each roughly within ±2."""
+        """[routes, ROUTE_FEATURES], each roughly within ±2."""
         length_m, free_flow_s, signals, segments = sums.facts.unbind(-1)
         usual_s, metres = sums.usual_s + 1, length_m + 10
-        east, north = (1000 * pair.offset_km / metres[:, None]).clamp(-1, 1).unbind(-1)
+        east, north = (pair.offset_km.T * (1000 / metres)).clamp(-1, 1)
         route = [
             2 * torch.log(length_m.clamp(*self.shape.length_m) / 2000 + 0.005),
             3 * torch.log(usual_s * 7 / metres).clamp(-2, 2),
@@ -109,7 +116,7 @@ class RouteHead(nn.Module):
             2 * pair.planned.clamp(*self.shape.planned) - 1,
             torch.log1p(pair.snap_m.clamp(max=200)) / 2 - 1,
         ]
-        return torch.cat([torch.stack(route, -1), sums.state / usual_s[:, None]], -1)
+        return torch.stack(route).T
 
 
 class LiveHead(nn.Module):

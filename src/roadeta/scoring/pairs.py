@@ -88,7 +88,7 @@ class _Ends(NamedTuple):
     """What the route head is told about the outer ends of legs. Legs share a row if they share a place and segment."""
 
     row: Array  # [legs]
-    towers: Tensor  # [rows, MEAN_WIDTH]
+    towers: Array  # [rows, MEAN_WIDTH]
     numbers: Array  # [4, rows]: the seconds that the end adds, km east and north, and the snap distance
 
     @classmethod
@@ -101,11 +101,11 @@ class _Ends(NamedTuple):
         tower = head.destination if side else head.origin
         towers = tower(End(roads.state[segment[leg]], torch.from_numpy(km)), clock.expand(len(leg), -1))
         numbers = np.vstack([roads.ends_s[segment[leg], side].numpy(), km.T, legs.snap_m[leg]])
-        return cls(row, towers[:, :MEAN_WIDTH].contiguous(), numbers)
+        return cls(row, towers[:, :MEAN_WIDTH].contiguous().numpy(), numbers)
 
     def take(self, leg: Array) -> tuple[Tensor, Tensor]:
         row = self.row.take(leg)
-        return self.towers.index_select(0, torch.from_numpy(row)), torch.from_numpy(self.numbers.take(row, axis=1))
+        return torch.from_numpy(self.towers.take(row, axis=0)), torch.from_numpy(self.numbers.take(row, axis=1))
 
 
 def _mean_s(
@@ -113,7 +113,7 @@ def _mean_s(
 ) -> Array:
     (towers, start), (more_towers, end) = origin, destination
     pair = Pair(start[0] + end[0], (end[1:3] - start[1:3]).T, torch.ones_like(end[0]), torch.maximum(start[3], end[3]))
-    factor = gnn.mean_factor(gnn.head.describe(sums, pair), towers.add_(more_towers), sums.usual_s, live)
+    factor = gnn.mean_factor(gnn.head.describe(sums, pair), sums, towers.add_(more_towers), live)
     return (((sums.usual_s if live is None else live.live_s) + pair.seconds) * factor).numpy()
 
 
@@ -128,7 +128,7 @@ def _move_vectors(estimator: Estimator, move: Array, slot: Array, conditions: Co
         drives = _one_step_drives(estimator, move[start:][:MOVES_AT_ONCE], slot[start:][:MOVES_AT_ONCE], conditions)
         live = estimator.live(drives, evidence) if is_live else None
         summary = estimator.gnn.summarise(estimator.roads, Batch.of(drives), live)
-        parts = [*summary.sums, *(summary.live or ())]
+        parts = [*summary.sums._replace(state=estimator.gnn.head.for_mean(summary.sums.state)), *(summary.live or ())]
         columns = torch.column_stack([torch.from_numpy(estimator.timetable.network.length_m[drives.segment]), *parts])
         blocks.append(functional.pad(columns, (0, -columns.shape[1] % LANES)))
     return Vectors(torch.cat(blocks).numpy(), [part.shape[1:] for part in parts])
