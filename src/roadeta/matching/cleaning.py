@@ -35,7 +35,7 @@ class Traces(NamedTuple):
     leg: Array  # [stays]: counts up with each new trace and each change of an attribute
     at_stop: Array  # bool [stays]: the first or last of a trace, next to a fix with the ignition off
 
-    def count(self, tally: Tally, reason: str, stays: Array) -> None:
+    def drop(self, tally: Tally, reason: str, stays: Array) -> None:
         """Count the fixes of these stays as dropped."""
         dropped = np.zeros(len(self.leg), bool)
         dropped[stays] = True

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,7 +41,8 @@ class DayRows(NamedTuple):
         return digest.hexdigest()[:16]
 
 
-class DayObserver(NamedTuple):
+@dataclass(frozen=True)
+class DayObserver:
     """The function that turns `DayRows` into observations and counts of rows."""
 
     network: Network

@@ -68,5 +68,5 @@ def _place(moves: Moves, rows: Array, network: Network) -> Array:
 def _count_unmatched(traces: Traces, matched: Array, network: Network, settings: MatchSettings, tally: Tally) -> None:
     lost = np.delete(np.arange(len(traces.leg)), matched)
     on_map = nearby(network.index, traces.stays.x[lost], traces.stays.y[lost], settings.radius_m, 1).segment[:, 0] >= 0
-    traces.count(tally, "points: off the map", lost[~on_map])
-    traces.count(tally, "points: a spike, or no path reaches it", lost[on_map])
+    traces.drop(tally, "points: off the map", lost[~on_map])
+    traces.drop(tally, "points: a spike, or no path reaches it", lost[on_map])

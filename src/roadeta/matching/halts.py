@@ -93,9 +93,10 @@ def stood_since(stays: Stays, seconds: float) -> Array:
 
 
 def wandering(stays: Stays, seconds: float) -> Array:
-    """Which stays are the scatter of a receiver that went nowhere for this long. Matching can make laps of those."""
+    """Which stays went nowhere for this long, alone or as a scatter. This holds even if matching made laps of them."""
     since = stood_since(stays, seconds)
-    ends = np.flatnonzero((since >= 0) & (np.arange(len(since)) - since >= SCATTERED_STAYS))
+    steps = np.arange(len(since)) - since
+    ends = np.flatnonzero((since >= 0) & ((steps == 0) | (steps >= SCATTERED_STAYS)))
     edges = np.bincount(since[ends], minlength=len(since) + 1) - np.bincount(ends + 1, minlength=len(since) + 1)
     return np.cumsum(edges[:-1]) > 0
 

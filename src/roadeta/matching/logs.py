@@ -60,13 +60,12 @@ def observe_feed(
 
     at = feed["timestamp"]
     read = feed.with_columns(length_m=routes.paths.total(network.length_m)[link]).select(
-        "timestamp",
         duration_s=pl.coalesce(column("travel_time_s"), 3.6 * pl.col("length_m") / column("speed_kmh")),
         vehicles=column("vehicles").fill_null(1),
     )
     usable = _usable("feed", at, paths, status, read["duration_s"].to_numpy(), network, settings, tally)
-    times = {"start_at": at, "duration_s": read["duration_s"], "known_at": _known_at(feed, at)}
-    return observations("feed", paths, feed, vehicles=read["vehicles"], **times).filter(usable)
+    seen = observations("feed", paths, feed, start_at=at, known_at=_known_at(feed, at), **read.to_dict())
+    return seen.filter(usable)
 
 
 def split_traces(trips: pl.DataFrame, interval_s: float | None) -> tuple[pl.DataFrame, pl.DataFrame]:

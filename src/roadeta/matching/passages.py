@@ -1,6 +1,7 @@
 """Matched points as people read them: a row for each segment that a trip drove, with when it entered and left."""
 
 from collections import Counter
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,8 @@ class Matched(NamedTuple):
     dropped: Counter[str]
 
 
-class PassageFinder(NamedTuple):
+@dataclass(frozen=True)
+class PassageFinder:
     """The function that matches the points of some vehicles, given those vehicles' listed stops."""
 
     network: Network

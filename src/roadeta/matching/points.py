@@ -55,8 +55,8 @@ def labels_and_trips(drives: Drives, settings: MatchSettings, tally: Tally) -> t
     length_m = course.along_m[rows[last]] - course.along_m[rows[first] - 1]
     trips = trips.with_columns(**dict(zip(ENDS, ends, strict=True))).filter(length_m >= settings.min_trip_m)
 
-    traces.count(tally, "points: parked", drives.stay[parked])
-    traces.count(tally, "points: no neighbour to pair with", drives.stay[~parked & ~driven & ~np.roll(driven, -1)])
+    traces.drop(tally, "points: parked", drives.stay[parked])
+    traces.drop(tally, "points: no neighbour to pair with", drives.stay[~parked & ~driven & ~np.roll(driven, -1)])
     return labels, trips
 
 
@@ -76,7 +76,7 @@ def live_observations(fixes: pl.DataFrame, network: Network, settings: MatchSett
     end_fix, own = traces.ptr[moves.stay], fixes["own"].to_numpy()[traces.ptr[:-1]]
     unmatched = own.copy()
     unmatched[moves.stay] = False
-    traces.count(tally, "points: off the map, or no path reaches it", unmatched)
+    traces.drop(tally, "points: off the map, or no path reaches it", unmatched)
     usable = (moves.origin >= 0) & (traces.leg[moves.origin] == traces.leg[moves.stay])
     usable &= own[moves.stay] & (stood_since(stays, settings.max_wait_s)[moves.origin] < 0)
     rows = np.flatnonzero(usable)

@@ -32,7 +32,7 @@ ILLEGAL_TURN_S = 20.0  # finite, because maps are wrong and some vehicles are ex
 END_ONLY_FACTOR = 1.5
 
 # Kernels that allocate nothing skip Numba's reference counting, which costs more than their work.
-kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")  # type: ignore[call-overload]
 
 
 class CacheFullError(Exception):
@@ -211,11 +211,11 @@ def _search(graph: Graph, scratch: Scratch, source: int, radius: int) -> int:
             onto, ticks = graph.turn_to[turn], leave + graph.turn_ticks[turn]
             if ticks > radius:
                 continue
-            known, offer, number = entry[onto], (ticks + 1) << RANK_BITS | rank, np.uint32(ticks >> BUCKET_BITS)
+            known, offer, slot = entry[onto], (ticks + 1) << RANK_BITS | rank, np.uint32(ticks >> BUCKET_BITS)
             is_cheaper = (known == 0) | (ticks < ticks_of(known))
             scratch.reached[count], entry[onto] = onto, offer if is_cheaper else min(offer, known)
-            queue[queued, 0], queue[queued, 1], queue[queued, 2] = onto, ticks, bucket[number]
-            bucket[number] = queued if is_cheaper else bucket[number]
+            queue[queued, 0], queue[queued, 1], queue[queued, 2] = onto, ticks, bucket[slot]
+            bucket[slot] = queued if is_cheaper else bucket[slot]
             count, queued = count + (known == 0), queued + is_cheaper
         while True:
             while bucket[now] == 0:
