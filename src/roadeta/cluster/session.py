@@ -10,7 +10,7 @@ import secrets
 import signal
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,11 +21,12 @@ from roadeta.core.settings import Settings
 from roadeta.core.threads import thread_count
 
 LOOPBACK = "127.0.0.1"
-CONNECT_S = 5
+CONNECT_S, DYING_S = 5, 2
 
 EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
+    "RAY_BACKEND_LOG_LEVEL": "fatal",
     "RAY_DATA_LOG_LEVEL": "CRITICAL",  # failures reach the user as exceptions
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C ends a search, as it ends any command
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -115,7 +116,9 @@ def _embedded(scratch: Path) -> Iterator[None]:
         with _environment(private_home):
             options = {"_temp_dir": str(scratch), "object_spilling_directory": spilled}
             # Ray Train polls the dashboard's port even if there is no dashboard, and the usual one may be another's.
-            stack.enter_context(_ray("local", include_dashboard=False, dashboard_port=free_port(LOOPBACK), **options))
+            stack.enter_context(
+                _ray("local", scratch, include_dashboard=False, dashboard_port=free_port(LOOPBACK), **options)
+            )
         yield
 
 
@@ -131,7 +134,7 @@ def _joined(address: str) -> Iterator[None]:
         try:
             if address != "auto":
                 socket.create_connection((host.strip("[]"), int(port)), CONNECT_S).close()  # Ray would try for minutes
-            stack.enter_context(_ray(address))
+            stack.enter_context(_ray(address, None))
         except OSError as error:
             raise InputError(f"Cannot join Ray at {address}: {str(error).rstrip('.')}. {advice}") from error
         except AuthenticationError as error:
@@ -140,7 +143,7 @@ def _joined(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _ray(address: str, **options: object) -> Iterator[None]:
+def _ray(address: str, scratch: Path | None, **options: object) -> Iterator[None]:
     import ray
     from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader
@@ -155,7 +158,27 @@ def _ray(address: str, **options: object) -> Iterator[None]:
             signal.signal(signal.SIGTERM, on_terminate)  # Ray has put its own in place
         yield
     finally:
-        ray.shutdown(wait_for_processes=True)
+        with _reaping(scratch) if scratch else nullcontext():
+            ray.shutdown()
+
+
+@contextmanager
+def _reaping(scratch: Path) -> Iterator[None]:
+    """Afterwards, kill what is left of the Ray that we started in this folder: its agents outlive a shutdown."""
+    import psutil
+
+    started = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(str(scratch) in word for word in child.cmdline()):
+                started += [child, *child.children(recursive=True)]
+    try:
+        yield
+    finally:
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(started, DYING_S)
 
 
 @contextmanager

@@ -130,12 +130,12 @@ class Attempt:
         return cls(files, router, [given.model_copy(update=dict.fromkeys(INPUTS)) for given in candidates])
 
     def __call__(self, number: int, watch: Log) -> dict[str, float]:
-        """Train without the refit, and judge on the validation days. The first stage's losses can stop it early."""
+        """Train without the refit, and judge on the validation days. Its segment losses can stop it early."""
         settings = with_choice(self.candidates[number], {"training.refit": False})
-        logs = iter([watch])
+        seat, unwatched = Seat.here(settings.gpu, settings.cluster.mixed_precision), {"segments": watch}
 
         def run_loop(job: Job, log: Log, progress: Progress) -> Result:
-            return train_loop(job, next(logs, log), progress, Seat.here(settings.gpu, settings.cluster.mixed_precision))
+            return train_loop(job, unwatched.pop(job.stage.name, log), progress, seat)
 
         with TemporaryDirectory(prefix="roadeta-") as scratch:
             days = [_unpack(day, files, Path(scratch)) for day, files in self.days]
