@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from roadeta.core.errors import InputError
 from roadeta.core.metrics import QUANTILE_COLUMNS
@@ -21,7 +20,7 @@ from roadeta.model.trained import TrainedModel
 from roadeta.tables.times import local
 
 FEED_LEAD_S = 900.0  # a trip is asked about as it departs; a feed's next row is hardly a forecast
-HORIZON_CASES = 3000  # of each source, asked about again at every horizon
+HORIZON_CASES = 2000  # of each source, asked about again at every horizon
 TRAINED_ON = "left out: the model trained on that time"
 NO_ROUTE = "left out: the model's planner found no route"
 
@@ -46,7 +45,7 @@ def assess(
     """
     days = list({day.date: day for day in (*train_days, *test_days)}.values())
     baselines = None if quick else _baselines(model, days if train_days else [])
-    live = live_of(days[-len(test_days) - 2 :]) if live is None else live
+    live = live_of(days[-len(test_days) - 1 :]) if live is None else live
     filled = [pl.col(attribute_column(name)).fill_null(value) for name, value in attributes.items()]
     is_unseen = (pl.col("start_at") > model.seen_until) | (pl.col("known_at") < model.seen_since)
     left_out, answers, had_live_data = Counter[str](), [], False
@@ -100,7 +99,7 @@ def _replan(cases: pl.DataFrame, model: TrainedModel) -> pl.DataFrame:
 def _questions(cases: pl.DataFrame, model: TrainedModel, lead_s: float | None, horizon_cases: int) -> pl.DataFrame:
     """Every case with a null `horizon`, and then a sample of them once for each horizon."""
     cases = cases.with_columns(slice_labels(cases, model))
-    stated_s = (pl.col("start_at") - cs.by_name("as_of", require_all=False).as_expr()).clip(0)
+    stated_s = (pl.col("start_at") - pl.col("as_of")).clip(0)
     usual_lead_s = pl.coalesce(pl.lit(lead_s, pl.Float64), stated_s, IS_FEED * FEED_LEAD_S)
     horizons = pl.DataFrame(
         {"horizon": list(HORIZONS), "lead_s": list(HORIZONS.values())},

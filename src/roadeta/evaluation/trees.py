@@ -1,6 +1,7 @@
 """Gradient-boosted trees on a router's output: what a good team would build instead of a GNN."""
 
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,12 @@ from roadeta.roads.network import ROAD_CLASSES, Network
 from roadeta.traffic.clock import SLOTS_PER_DAY, Calendar, slot_of
 
 FEWEST_ROWS = 200
-MOST_TREES, PATIENCE = 400, 15
-HELD_OUT_EVERY = 8
+HELD_OUT_EVERY, PATIENCE = 8, 15
+SHARED: dict[str, Any] = {"metric": "quantile", "min_data_in_leaf": 50, "feature_fraction": 0.6, "verbose": -1}
+# The "fair" loss is a smooth absolute error. It finds as good a median as the quantile loss, five times as fast.
+MEDIAN = {"objective": "fair", "fair_c": 0.1, "lambda_l2": 5, "num_leaves": 31, "learning_rate": 0.07, "num_trees": 250}
+TAILS = {"objective": "quantile", "num_leaves": 15, "learning_rate": 0.15, "num_trees": 80}
+MOST_TAIL_ROWS = 40_000
 TURN_DEGREES = 45
 CLASS_GROUPS = ("motorway", "trunk", "primary", "secondary", "tertiary", "unclassified")  # where each one starts
 
@@ -56,19 +61,16 @@ def fit_trees(features: Array, usual_s: Array, duration_s: Array, seed: int) -> 
     rows = lightgbm.Dataset(
         features, np.log(duration_s / usual_s), weight=usual_s / usual_s.mean(), params={"max_bin": 63, "verbose": -1}
     )
-    held_out = np.arange(len(features)) % HELD_OUT_EVERY == 0
-    training, validation = (rows.subset(np.flatnonzero(part).tolist()) for part in (~held_out, held_out))
-    shared = {"objective": "quantile", "min_data_in_leaf": 50, "feature_fraction": 0.6, "verbose": -1}
-    shared |= {"seed": seed, "deterministic": True, "force_col_wise": True, "num_threads": thread_count()}
+    is_held_out = np.arange(len(features)) % HELD_OUT_EVERY == 0
+    training, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+    repeatable = {"seed": seed, "deterministic": True, "force_row_wise": True, "num_threads": thread_count()}
     models = []
     for level in QUANTILE_COLUMNS:
-        # The median decides most figures, so it gets the larger share of the time.
-        effort = {"num_leaves": 31, "learning_rate": 0.08} if level == 0.5 else {"num_leaves": 15, "learning_rate": 0.2}
+        recipe, stride = (MEDIAN, 1) if level == 0.5 else (TAILS, 1 + len(training) // MOST_TAIL_ROWS)
         booster = lightgbm.train(
-            shared | effort | {"alpha": level},
-            training,
-            MOST_TREES,
-            valid_sets=[validation],
+            SHARED | recipe | repeatable | {"alpha": level},
+            rows.subset(training[::stride].tolist()),
+            valid_sets=[rows.subset(held_out.tolist())],
             callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
         )
         models.append(booster.model_to_string())

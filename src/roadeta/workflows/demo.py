@@ -19,7 +19,7 @@ from roadeta.workflows.train import train
 
 NAME = "roadeta-demo"
 TOWN = {"size": 25, "days": 8, "vehicles": 40}
-EFFORT = 0.3  # of a default training, to keep the wait short
+EFFORT = 0.2  # of a default training, to keep the wait short
 ETAS, REPORT = "etas.parquet", "report.html"
 MANIFEST = ".roadeta-demo.sha256"  # the checksums of what a demo wrote: only those files may be replaced
 
@@ -65,7 +65,8 @@ def _run_commands(town: Town, folder: Path, settings: Settings, progress: Progre
     inputs = {"map": town.map, "points": town.points, "trips": town.trips, "attribute": town.attribute}
     train(given(**inputs, name=NAME, promote=True), progress)
     score(given(queries=town.queries, model=NAME, live=town.live, out=folder / ETAS), progress)
-    return evaluate(given(trips=town.test_trips, model=NAME, live=town.live, report=folder / REPORT), progress)
+    judging = given(trips=town.test_trips, model=NAME, live=town.live, report=folder / REPORT)
+    return evaluate(judging, progress, title="Demo: a simulated town and fleet")
 
 
 def _check_free(folder: Path, names: list[str]) -> None:

@@ -22,7 +22,7 @@ from roadeta.workflows.observe import observe_days
 from roadeta.workflows.score import load_predictor
 
 
-def evaluate(settings: Settings, progress: Progress = silent) -> Outcome:
+def evaluate(settings: Settings, progress: Progress = silent, *, title: str = "") -> Outcome:
     """The frame has a row for each method. `settings.out` gets the same figures for every slice too."""
     if not (settings.trips or settings.points or settings.feed):
         raise InputError("Give data with known times to evaluate on: --trips, --points or --feed.")
@@ -49,7 +49,7 @@ def evaluate(settings: Settings, progress: Progress = silent) -> Outcome:
         notes.append(f"Wrote {settings.out}.")
     if settings.report is not None:
         progress("Drawing the report", 0, 0)
-        write_report(settings.report, assessment, model, dropped)
+        write_report(settings.report, assessment, model, dropped, title=title)
         notes.append(f"Report: {settings.report}")
     return Outcome(assessment.summary, notes, show_frame=True)
 

@@ -1,9 +1,9 @@
 // The report's map. Roads are drawn once into an off-screen picture; a drag or zoom moves that, and redraws at rest.
 
 const SLOW_TO_FAST = ["#e5383b", "#f3722c", "#f9a03f", "#f9d65c", "#b5de7a", "#5fd3a7", "#45b8dd"];
-const DELAY_STEPS = [10, 20, 35, 50, 75, 100];  // per cent longer than at the road's quickest hour
+const DELAY_STEPS = [10, 25, 50, 75, 100, 150];  // per cent longer than at the road's quickest hour
 const LINE_WIDTHS = [2.0, 1.6, 1.25, 0.85];
-const THIN_OPACITY = 0.33;
+const THIN_OPACITY = 0.3;
 const REST_MS = 90;
 const HOVER_PIXELS = 9;
 
@@ -45,11 +45,15 @@ function sample(size) {
   return Array.from({ length: Math.ceil(count / stride) }, (_, index) => index * stride);
 }
 
-/** Six round speeds that divide this map's roads, be it of a city centre or of motorways. */
+/** Six round speeds that divide this map's daytime traffic, be it of a city centre or of motorways. */
 function speedSteps() {
-  const speeds = sample(5000).map((road) => topSpeed[road]).sort((a, b) => a - b);
-  const step = Math.max(5, 5 * Math.round(speeds[Math.floor(0.95 * speeds.length)] / 40));
-  return [2, 3, 4, 5, 6, 7].map((multiple) => multiple * step);
+  const speeds = sample(3000).flatMap((road) => [8, 12, 17].map((hour) => speed(road, 0, hour))).sort((a, b) => a - b);
+  const unit = speeds[speeds.length >> 1] < 35 ? 2 : 5;
+  let last = 0;
+  return [0.08, 0.22, 0.4, 0.6, 0.78, 0.92].map((share) => {
+    last = Math.max(last + unit, unit * Math.round(speeds[Math.floor(share * speeds.length)] / unit));
+    return last;
+  });
 }
 
 function slowestHour() {
@@ -110,7 +114,7 @@ function isInView(road) {
 
 /** Calls `visit(x, y, isFirst)` with each point's pixel. The directions of a two-way road lie side by side. */
 function trace(road, width, visit) {
-  const first = start(road), last = stop[road] - 1, shift = roads.twoWay[road] * 0.5 * width;
+  const first = start(road), last = stop[road] - 1, shift = roads.twoWay[road] * 0.58 * width;
   for (let point = first; point <= last; point++) {
     const before = Math.max(point - 1, first), after = Math.min(point + 1, last);
     const dx = east[after] - east[before], dy = south[after] - south[before];
