@@ -1,7 +1,7 @@
 """The ways in to scoring, from one query to ten million, on `sf` without live data.
 
-Each figure is the CPU time of one call. The command line and `roadeta.score` load the model each time; the other two are
-warm. MLflow's `pyfunc` model takes and gives pandas frames.
+Each figure is the CPU time of one call. The command line and `roadeta.score` load the model each time; the other two
+are warm. MLflow's `pyfunc` model takes and gives pandas frames.
 """
 
 import tempfile
