@@ -79,7 +79,7 @@ def _lay_out(paths: Paths, turn_ptr: Array, turn_to: Array, typical_s: Array, st
                 turn = turn_ptr[paths.segment[step - 1]]
                 steps.move[step] = turn + segment - turn_to[turn]
             steps.short[step], steps.elapsed_ms[step] = 1 - share, elapsed_ms
-            elapsed_ms += np.int64(typical_s[segment] * share * np.float32(1000))
+            elapsed_ms += int(typical_s[segment] * share * np.float32(1000))
         steps.duration_ms[leg] = elapsed_ms
 
 

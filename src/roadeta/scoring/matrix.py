@@ -35,8 +35,8 @@ def matrix(model: TrainedModel, settings: Settings, conditions: Conditions, prog
             "Split the origins into several files, and give all the destinations with --to."
         )
 
-    positions = (places.select("lat", "lon").to_numpy() for places in (origins, destinations))
-    status, mean_s, distance_m = (values.ravel() for values in _fill(model, *positions, conditions, progress))
+    starts, ends = (places.select("lat", "lon").to_numpy() for places in (origins, destinations))
+    status, mean_s, distance_m = (values.ravel() for values in _fill(model, starts, ends, conditions, progress))
     origin, destination = np.indices((origins.height, destinations.height), np.uint32).reshape(2, -1)
     table = pl.DataFrame(
         {

@@ -97,7 +97,8 @@ class _Ends(NamedTuple):
         roads, head, paths = estimator.roads, estimator.gnn.head, legs.paths
         segment = paths.segment[paths.ptr[1:] - 1 if side else paths.ptr[:-1]]
         _, leg, row = np.unique(legs.place * len(roads.state) + segment, return_index=True, return_inverse=True)
-        km = to_km(*places[legs.place[leg]].T, estimator.timetable.centre)
+        lat, lon = places[legs.place[leg]].T
+        km = to_km(lat, lon, estimator.timetable.centre)
         tower = head.destination if side else head.origin
         towers = tower(End(roads.state[segment[leg]], torch.from_numpy(km)), clock.expand(len(leg), -1))
         numbers = np.vstack([roads.ends_s[segment[leg], side].numpy(), km.T, legs.snap_m[leg]])

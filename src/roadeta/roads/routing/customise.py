@@ -102,7 +102,8 @@ def _keep(hierarchy: Hierarchy, segment: Array, label: Array, useful: Array, sho
         for edge in range(up_ptr[node], up_ptr[node + 1]):
             if not useful[edge, direction]:
                 continue
-            tail, head = (node, np.int64(high[edge])) if direction == UP else (np.int64(high[edge]), node)
+            higher = np.int64(high[edge]).item()
+            tail, head = (node, higher) if direction == UP else (higher, node)
             through = label[edge, direction] & LOW_HALF
             kept_high[arc], cost_ms[arc] = high[edge], label[edge, direction] >> 32
             if through == _ORIGINAL:

@@ -61,7 +61,8 @@ class Planner:
         start, end = found.fraction[chosen]
         end = np.where(counts == 1, np.maximum(start, end), end)
         snap_m = np.where(counts > 0, found.distance_m[chosen].max(axis=0), np.nan)
-        return counts, segment, start, end, pair_status(*found.status.reshape(2, count), counts > 0), snap_m
+        status = pair_status(found.status[:count], found.status[count:], counts > 0)
+        return counts, segment, start, end, status, snap_m
 
 
 def pair_status(origin: Array, destination: Array, has_route: Array) -> Array:

@@ -45,8 +45,8 @@ class Router:
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         arrays = {"rank": self.rank, "mainland": self.mainland, **self.states._asdict(), **self.hierarchy._asdict()}
-        facts = {"format": FORMAT, "network": self.network.fingerprint, "settings": self.settings.model_dump_json()}
-        np.savez(folder / "router.npz", allow_pickle=False, **arrays, **facts)
+        arrays |= {"format": FORMAT, "network": self.network.fingerprint, "settings": self.settings.model_dump_json()}
+        np.savez(folder / "router.npz", allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, folder: Path, network: Network) -> "Router":

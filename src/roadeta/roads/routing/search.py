@@ -165,7 +165,7 @@ def descend(graph: Graph, label: Array, hub: int, stack: Array, steps: Array, si
     node, lower = hub, _came_from(label[hub])
     while lower >= 0:
         stack[0] = piece[find_arc(ptr, high, 2 * lower + DOWN, node)]
-        size = _unpack(parts, stack, np.int64(1), steps, size)
+        size = _unpack(parts, stack, 1, steps, size)
         node, lower = lower, _came_from(label[lower])
     return size, ~lower
 
@@ -176,7 +176,7 @@ def _came_from(label: int) -> int:
     return label << 32 >> 32
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, inline="always")
 def _unpack(parts: Array, stack: Array, depth: int, steps: Array, size: int) -> int:
     """Append the segments of the pieces on the stack, the top one's first."""
     while depth:

@@ -170,7 +170,7 @@ def _unpack_legs(graph: Graph, ends: Ends, side: int, hub: Array, label: Array, 
         nodes, earlier = _search(graph, ends, place, side, label, order), legs
         facts = with_room(facts, 3 * legs, 3 * len(nodes))
         for other in range(hub.shape[1]):
-            node = np.int64(hub[place, other])
+            node = np.int64(hub[place, other]).item()
             if node >= 0 and legs_at[node] <= earlier:
                 steps = with_room(steps, size, len(label) + 1)
                 if side == UP:
