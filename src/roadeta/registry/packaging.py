@@ -27,7 +27,7 @@ _UNTYPED = (
     *("id", "depart_at", "arrive_by", "as_of", "nodes", "links", "polyline", "geometry"),
     *("route_id", "sequence", "service_s", "not_before"),
 )
-_OUTPUTS = {
+_OUTPUTS: dict[str, AnyType | DataType] = {
     "id": AnyType(),
     "status": DataType.string,
     **dict.fromkeys(("eta_s", "mean_s", "p10_s", "p90_s"), DataType.double),

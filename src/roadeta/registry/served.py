@@ -24,7 +24,7 @@ class ServedModel(PythonModel):
         # Whoever loads the model chooses the live files. As a request's parameter, any caller could name any path.
         self.live = context.model_config["live"]
 
-    def predict(self, context: PythonModelContext, model_input: "DataFrame", params: None = None) -> "DataFrame":
+    def predict(self, context: PythonModelContext, model_input: "DataFrame", params: object = None) -> "DataFrame":
         etas = self.predictor.score(model_input, live=self.live)
         # Arrow's missing values reach a server's JSON as null, where NumPy's would be NaN and "NaT".
         return etas.cast({"status": pl.String}).to_pandas(use_pyarrow_extension_array=True)

@@ -211,4 +211,5 @@ def _same_inputs(versions: list[Version], tags: dict[str, str]) -> Version | Non
 
 def _version(row: ModelVersion, entry: RegisteredModel) -> Version:
     aliases = tuple(alias for alias, number in entry.aliases.items() if int(number) == int(row.version))
-    return Version(int(row.version), row.run_id, row.source, row.creation_timestamp / 1000, aliases, dict(row.tags))
+    created_at = row.creation_timestamp / 1000
+    return Version(int(row.version), row.run_id or "", row.source or "", created_at, aliases, dict(row.tags))

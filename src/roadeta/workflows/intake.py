@@ -14,13 +14,14 @@ from roadeta.core.observations import SOURCE, Day
 from roadeta.core.outcome import Progress
 from roadeta.core.settings import Settings
 from roadeta.evaluation.day_checks import Fault, check_days
+from roadeta.matching.spill import Run
 from roadeta.registry.locks import digest
 from roadeta.registry.versions import Registry
 from roadeta.roads.routing.router import Router
 from roadeta.tables.read import list_parts
 from roadeta.tables.times import parse_time
 from roadeta.traffic.clock import Calendar
-from roadeta.workflows.observe import Run, observe_days
+from roadeta.workflows.observe import observe_days
 
 SPILL_S = 3900  # a day's file may run on into the next by an hour and a little
 _DAY_TAG, _FILE_TAG = "set_aside.", "unreadable."
@@ -41,7 +42,8 @@ def take_in(settings: Settings, router: Router, known: dict[date, str], progress
     """Observe and check the window's days. `known` holds the fingerprints of those that the champion has used."""
     network = router.network
     zone = settings.timezone or network.timezone
-    read, unreadable = _in_period(settings, zone, max(known, default=None)), {}
+    read = _in_period(settings, zone, max(known, default=None))
+    unreadable: dict[str, str] = {}
     while True:
         try:
             days, dropped = observe_days(read, network, router, progress, run)
