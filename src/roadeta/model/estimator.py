@@ -148,7 +148,7 @@ class Estimator:
         missing = np.array([snapshot for snapshot in snapshots.tolist() if snapshot not in evidence.states])
         if not len(missing):
             return
-        ledger = Ledger.of(evidence.events, missing, nodes)
+        ledger = Ledger.of(evidence.events, missing, nodes, self.gnn.shape.live_days)
         edges, roads = torch.from_numpy(self.watch.edge_features), self.roads.state[self.watch.segment]
         for some in np.array_split(missing, min(len(missing), 1 + len(missing) * nodes // NODES_AT_ONCE)):
             moments = torch.from_numpy(MOMENT_FEATURES[self.timetable.calendar.moments(some)])

@@ -103,7 +103,7 @@ class Gnn(nn.Module):
         hidden = self.head.hidden(route, sums, towers[:, MEAN_WIDTH:])
         raw = self.head.out(hidden).float()
         if live is not None:
-            raw = raw + self.live_head.quantiles(hidden, self.live_head.describe(sums.usual_s, live))
+            raw = self.live_head.quantiles(raw, hidden, self.live_head.describe(sums.usual_s, live))
         sum_s = (sums.usual_s if live is None else live.live_s) + pair.seconds
         for_mean = sums._replace(state=self.head.for_mean(sums.state))
         factor = self.mean_factor(route, for_mean, towers[:, :MEAN_WIDTH], live)

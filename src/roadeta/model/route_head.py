@@ -20,7 +20,7 @@ WAVES, GOLDEN_ANGLE = 24, 2.39996
 TOWER_WIDTH = 64
 ROUTE_FEATURES = 10
 MEAN_WIDTH = 32
-LIVE_HIDDEN = 32
+LIVE_HIDDEN, MOST_CHANGE = 32, 0.6
 
 
 class Sums(NamedTuple):
@@ -125,6 +125,7 @@ class LiveHead(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.mean_out = zeroed(1 + LIVE_WIDTH, 1, bias=False)
+        self.direct = zeroed(1 + LIVE_WIDTH, len(SCORES), bias=False)
         self.route = nn.Linear(shape.head_hidden // 2, LIVE_HIDDEN)
         self.live = nn.Linear(1 + LIVE_WIDTH, LIVE_HIDDEN, bias=False)
         self.out = zeroed(LIVE_HIDDEN, len(SCORES), bias=False)
@@ -132,15 +133,20 @@ class LiveHead(nn.Module):
     def log_mean(self, change: Tensor) -> Tensor:
         return self.mean_out(change)[:, 0]
 
-    def quantiles(self, hidden: Tensor, change: Tensor) -> Tensor:
+    def quantiles(self, raw: Tensor, hidden: Tensor, change: Tensor) -> Tensor:
+        """The median moves in units of the route's usual scatter."""
         route = self.route(hidden)
-        return self.out(functional.silu(route + self.live(8 * change)) - functional.silu(route))
+        moves = self.out(functional.silu(route + self.live(8 * change)) - functional.silu(route)) + self.direct(
+            4 * change
+        )
+        scatter = functional.softplus(raw[:, 1:]).mean(-1, keepdim=True)
+        return raw + torch.cat([2 * scatter * moves[:, :1], moves[:, 1:]], -1)
 
     @staticmethod
     def describe(usual_s: Tensor, live: LiveSums) -> Tensor:
-        return torch.cat(
-            [torch.log((live.live_s + 1) / (usual_s + 1))[:, None], live.state / (usual_s[:, None] + 1)], -1
-        )
+        """Bounded, so that in a jam worse than any in training it is the segments' times that speak."""
+        change = [torch.log((live.live_s + 1) / (usual_s + 1))[:, None], live.state / (usual_s[:, None] + 1)]
+        return torch.cat(change, -1).clamp(-MOST_CHANGE, MOST_CHANGE)
 
 
 def ordered_quantiles(raw: Tensor) -> Tensor:

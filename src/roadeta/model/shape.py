@@ -5,7 +5,7 @@ from dataclasses import dataclass
 SEGMENT_RANK = 15  # daily patterns that a segment mixes its own from. The first are the parts of the day
 TURN_RANK = 7  # a turn mixes the first few of the same
 EMBEDDING = 8
-LIVE_WIDTH = 8
+LIVE_WIDTH = 9  # all learned but the last, which is for jams
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Shape:
     turn_features: int
     embedded: int  # segments with an embedding of their own
     attribute_values: list[int]  # how many each attribute has
+    live_days: int  # how far back the traffic encoder looks
     spread_km: float  # how far trips' ends typically lie from their centre
     # The route head is never asked about lengths or kinds of route outside those that it was trained on.
     length_m: list[float]  # least, most

@@ -14,6 +14,7 @@ from roadeta.traffic.evidence import Events, Sightings, join_events, to_events
 ROWS_AT_ONCE = 200_000
 # A whole trip says little about any one road, and less still if we had to guess its route.
 TRIP_WEIGHT = 0.3
+SPAN_SCATTER = 0.25  # the route head knows that of trips and feed rows, but not of the stretch between two fixes
 
 
 class Attributes:
@@ -61,12 +62,22 @@ def _events(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -
     step_s = estimator.step_times(drives)
     usual_s = np.bincount(owners(drives.ptr), step_s, drives.size)
     whole, fed = drives.whole, (frame["source"] == "feed").to_numpy()
-    usual_s[whole] = estimator.drive_times(drives.where(whole), Evidence()).quantile(0.5)
+    judged, scatter = whole | fed, np.full(drives.size, SPAN_SCATTER)
+    times = estimator.drive_times(drives.where(judged), Evidence())
+    usual_s[judged], scatter[judged] = (
+        times.quantile(0.5),
+        np.log((times.quantile(0.75) + 1) / (times.quantile(0.25) + 1)) / 2 + 0.01,
+    )
     minutes = np.minimum(drives.duration_s + usual_s, 4 * usual_s + 120) / 120
     weight = np.where(fed, np.sqrt(frame["vehicles"].fill_null(1).clip(0, 100).to_numpy()), minutes)
     known_at = frame["known_at"].to_numpy()
     late_s = known_at - frame["start_at"].to_numpy() - drives.duration_s
     seen = Sightings(
-        usual_s, known_at, late_s, weight * np.where(whole, TRIP_WEIGHT, 1), attributes.typical(drives.attributes)
+        usual_s,
+        scatter,
+        known_at,
+        late_s,
+        weight * np.where(whole, TRIP_WEIGHT, 1),
+        attributes.typical(drives.attributes),
     )
     return to_events(drives, step_s, seen, estimator.watch.node)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from roadeta.model.decoder import CLOCK_WIDTH, Clocks
 from roadeta.model.graph import Graph
@@ -13,6 +14,10 @@ from roadeta.traffic.evidence import CHANNELS, REACH_SLOTS, WINDOWS
 
 WINDOW_FEATURES = WINDOWS * CHANNELS
 MOST_LIVE_LOG = 3.0
+LEARNED = LIVE_WIDTH - 1
+# Weeks of logs may hold no real jam to learn from. So a large delay that many vehicles attest to in the last half hour
+# is believed, and fades within the hour, unless training teaches the learned parts to offset it.
+JAM_WINDOW, JAM_DOUBT, JAM_FROM, JAM_GAIN, JAM_SLOTS = 2, 4.0, 0.25, 1.4, 10.0
 
 
 class TrafficInputs(NamedTuple):
@@ -33,12 +38,12 @@ class TrafficEncoder(nn.Module):
         self.encode_edge = nn.Linear(2, width // 2)
         self.encode_whole = mlp(WINDOW_FEATURES + CLOCK_WIDTH, width, width)
         self.process = Processor(width, shape.blocks, shape.layer, shape.aggregate)
-        self.decode = zeroed(width, LIVE_WIDTH)
-        self.direct = zeroed(WINDOW_FEATURES, LIVE_WIDTH, bias=False)
+        self.decode = zeroed(width, LEARNED)
+        self.direct = zeroed(WINDOW_FEATURES, LEARNED, bias=False)
         # Each part of the live state fades at its own rate: at first, in from 15 minutes to half a day.
-        self.log_fade_slots = nn.Parameter(torch.linspace(1, 5, LIVE_WIDTH))
-        self.gate = zeroed(CLOCK_WIDTH, LIVE_WIDTH)
-        self.response = zeroed(width, LIVE_WIDTH)
+        self.log_fade_slots = nn.Parameter(torch.linspace(1, 5, LEARNED))
+        self.gate = zeroed(CLOCK_WIDTH, LEARNED)
+        self.response = zeroed(width, LEARNED)
 
     def forward(self, inputs: TrafficInputs, clock: Tensor) -> Tensor:
         """[nodes, snapshots, LIVE_WIDTH], given the clock's state at each snapshot."""
@@ -46,17 +51,23 @@ class TrafficEncoder(nn.Module):
         nodes = self.encode_node(self.recent(recent) + self.road(inputs.roads)[:, None])
         whole = self.encode_whole(torch.cat([describe(inputs.windows.sum(0) / 30), clock], -1))
         state = self.process(inputs.graph, State(nodes, self.encode_edge(inputs.edges)[:, None], whole))
-        return (self.decode(state.nodes) + self.direct(recent)) / 8
+        weight, surprise = inputs.windows[..., JAM_WINDOW, :2].split(1, -1)
+        jam = JAM_GAIN * functional.relu(surprise / (weight + JAM_DOUBT) - JAM_FROM)
+        return torch.cat([(self.decode(state.nodes) + self.direct(recent)) / 5, jam], -1)
 
     def fading(self, clocks: Clocks, ahead: Tensor, clock: Tensor) -> Tensor:
         """[steps, LIVE_WIDTH]: how much of a live state is left by each step's time; none from REACH_SLOTS on."""
         slots = torch.arange(REACH_SLOTS + 1, device=ahead.device)[:, None]
-        left = torch.exp(-slots / self.log_fade_slots.exp()) * (1 - (slots / REACH_SLOTS) ** 2)
-        return left.index_select(0, ahead) * (1 + self.gate(clocks.state)).index_select(0, clock)
+        left = torch.exp(-slots / functional.pad(self.log_fade_slots.exp(), (0, 1), value=JAM_SLOTS)) * (
+            1 - (slots / REACH_SLOTS) ** 2
+        )
+        return left.index_select(0, ahead) * (1 + functional.pad(self.gate(clocks.state), (0, 1))).index_select(
+            0, clock
+        )
 
     def responses(self, state: Tensor) -> Tensor:
         """[segments, LIVE_WIDTH]: how each segment responds to each part of its node's live state."""
-        return 0.5 + self.response(state) / 2
+        return functional.pad(0.5 + self.response(state) / 2, (0, 1), value=1)
 
 
 def live_factor(state: Tensor, response: Tensor) -> Tensor:
@@ -67,5 +78,5 @@ def live_factor(state: Tensor, response: Tensor) -> Tensor:
 def describe(windows: Tensor) -> Tensor:
     """Sums [..., WINDOWS, CHANNELS] as features: how much was seen, and means that shrink when little was."""
     weight, *sums = windows.unflatten(-1, (2, 3)).unbind(-1)
-    share = 1 / (weight + 0.5)
-    return torch.stack([torch.log1p(weight) / 3, 4 * sums[0] * share, 1.5 * sums[1] * share], -1).flatten(-3)
+    share = 1 / (weight + 2)
+    return torch.stack([torch.log1p(weight) / 3, 6 * sums[0] * share, 3 * sums[1] * share], -1).flatten(-3)

@@ -24,7 +24,7 @@ from roadeta.roads.routing.planner import Planner, Routes
 from roadeta.roads.routing.router import Router
 from roadeta.traffic.clock import Calendar
 from roadeta.traffic.drives import Timetable
-from roadeta.traffic.evidence import LIVE_WINDOW_S
+from roadeta.traffic.evidence import live_window_s
 from roadeta.traffic.watch import Watch
 
 FORMAT = 1
@@ -44,7 +44,6 @@ class TrainedModel:
     seen_until: float  # nothing later reached this model or its ancestors
     baselines: dict[str, Array] = field(default_factory=dict)  # what `evaluate` compares the model with
     version: str = ""
-    live_window_s = LIVE_WINDOW_S  # data known longer than this before a question's `as_of` cannot change its answer
 
     def __post_init__(self) -> None:
         self.settings = Settings(**self.settings.model_dump(include=KEPT_SETTINGS))
@@ -56,6 +55,10 @@ class TrainedModel:
     @property
     def network(self) -> Network:
         return self.router.network
+
+    @property
+    def live_window_s(self) -> float:
+        return live_window_s(self.estimator.gnn.shape.live_days)
 
     @property
     def zone(self) -> str:

@@ -9,7 +9,7 @@ from roadeta.core.arrays import Array, compact, owners
 from roadeta.roads.network import Network
 from roadeta.traffic.clock import BANDS, MOMENT_BAND, MOMENT_HOUR
 from roadeta.traffic.drives import Drives
-from roadeta.traffic.effects import Effects, Level, Regression
+from roadeta.traffic.effects import Effects, Level, Regression, misfit
 from roadeta.traffic.history import AREA, FOLDS, IN_BAND, OWN, SEGMENT_FEATURES, TURN_FEATURES, History
 
 SEGMENT, TURN, START, FINISH = range(4)  # the sorts of place, in the order in which they are numbered
@@ -18,7 +18,8 @@ END_S = 15.0  # what starting or finishing a trip takes, before any data
 CONTEXTS = len(BANDS) + 1  # typical vehicles in each band, and the others at any time
 PRIOR_S = 300.0  # an average is drawn towards zero as if by this much driving
 # Many iterations where the data is small and its paths are long; few where it is large, and settles soon.
-STEP_BUDGET, ITERATIONS = 100_000_000, (10, 30)
+STEP_BUDGET, ITERATIONS = 100_000_000, (10, 25)
+TRUST = (1.0, 0.7, 0.5, 0.35)
 
 
 def guess_turn_s(network: Network) -> Array:
@@ -53,22 +54,35 @@ def build_history(
         (passes.data * prior_s[used][passes.indices], columns, passes.indptr), (drives.size, CONTEXTS * len(used))
     )
     levels = places.levels()
-    regression = Regression(exposure, observed_s, {name: level.at(used) for name, level in levels.items()}, CONTEXTS)
+    fits = _fit_versions(exposure, observed_s, fold, levels, used)
 
     segments = np.zeros((FOLDS + 1, network.segment_count, SEGMENT_FEATURES), np.float16)
     turns = np.zeros((FOLDS + 1, network.turn_count, TURN_FEATURES), np.float16)
     prior_total_s = exposure @ np.ones(exposure.shape[1], np.float32)
-    for version in reversed(range(FOLDS + 1)):
-        if version < FOLDS and not (fold == version).any():
-            segments[version], turns[version] = segments[FOLDS], turns[FOLDS]
-            continue
-        weight = (fold != version).astype(np.float32)
-        effects = regression.fit(weight, int(np.clip(STEP_BUDGET // exposure.nnz, *ITERATIONS)))
+    for version in range(FOLDS + 1):
+        weight, effects = (fold != version).astype(np.float32), fits.get(version, fits[FOLDS])
         seen = _residuals(exposure, weight, observed_s, exposure @ effects.ratios(), prior_total_s)
         count = passes.T @ weight / max(weight.mean(), 0.01)
         segments[version], turns[version] = places.features(levels, used, effects, count, seen)
     segment_s, turn_s, _, _ = places.split(prior_s)
     return History(segment_s, turn_s, prior_s[places.first[START:]] * whole.any(), segments, turns)
+
+
+def _fit_versions(
+    exposure: Any, observed_s: Array, fold: Array, levels: dict[str, Level], used: Array
+) -> dict[int, Effects]:
+    """Narrow the priors, the finest most, for as long as that predicts the left-out folds better."""
+    iterations = int(np.clip(STEP_BUDGET // exposure.nnz, *ITERATIONS))
+    best_loss = np.inf
+    for trust in TRUST if iterations == ITERATIONS[1] else TRUST[:1]:
+        narrowed = {name: level.at(used, trust**2 if name == "own" else trust) for name, level in levels.items()}
+        regression = Regression(exposure, observed_s, narrowed, CONTEXTS)
+        fits = {int(out): regression.fit(fold != out, iterations) for out in np.unique(fold)}
+        loss = sum(misfit(exposure @ fit.ratios(), observed_s)[0][fold == out].sum() for out, fit in fits.items())
+        if loss >= best_loss:
+            break
+        best_loss, best_fits, best = loss, fits, regression
+    return best_fits | {FOLDS: best.fit(np.ones(len(fold), bool), iterations)}
 
 
 class _Places:

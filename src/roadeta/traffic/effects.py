@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array, hstack
-from scipy.special import xlogy
 
 from roadeta.core.arrays import Array
 
 DISPERSION_S = 25.0  # the variance of a drive's duration over its mean, roughly
-# The deviance grows only linearly for outliers. Much shorter drives than this are exempt: standing still is normal there.
+# An outlier counts less, except among drives much shorter than this, where standing still is normal.
 ROBUST_FROM_S = 300.0
 PROBES = 8
 
@@ -26,8 +25,10 @@ class Level(NamedTuple):
     deviation: Array | float  # of its effects' prior
     in_context: float = 0  # likewise, of its further effect in each context
 
-    def at(self, places: Array) -> "Level":
-        return Level(self.group[places], np.broadcast_to(self.deviation, len(self.group))[places], self.in_context)
+    def at(self, places: Array, trust: float) -> "Level":
+        """For some of the places, and with narrower priors."""
+        deviation = np.broadcast_to(self.deviation, len(self.group))[places]
+        return Level(self.group[places], trust * deviation, trust * self.in_context)
 
     def spread(self, places: Array, effects: Array) -> Array:
         """Give the effects [places, ...] of some places to all others in their groups."""
@@ -57,7 +58,6 @@ class Regression:
         self.shared, self.varying = (
             hstack(list(part.values()), format="csr") for part in (self.levels, self.in_context)
         )
-        self.knee = 1 + (ROBUST_FROM_S / np.maximum(observed_s, 1)) ** 2
         # Effects differ a millionfold in how well they are known. Random probes estimate that, to even it out.
         rng, prior_s = np.random.default_rng(0), exposure @ np.ones(exposure.shape[1], np.float32)
         noise = (rng.standard_normal(len(prior_s)) / np.sqrt(DISPERSION_S * (prior_s + 1)) for _ in range(PROBES))
@@ -65,19 +65,15 @@ class Regression:
         self.scale = 1 / np.sqrt(1 + curvature)
 
     def fit(self, weight: Array, iterations: int) -> Effects:
-        """The likeliest effects under a Poisson deviance, whose optimum does not depend on where the fixes fell."""
-        observed_s, knee = self.observed_s, self.knee
+        """The likeliest effects, given the drives with these weights."""
 
         def loss(scaled: Array) -> tuple[float, Array]:
             effects = scaled * self.scale
             shared, varying = self._split(effects)
             ratios = np.exp((self.shared @ shared + (self.varying @ varying).T).clip(-6, 6)).astype(np.float32).ravel()
-            usual_s = self.exposure @ ratios + 0.1
-            deviance = 2 * (usual_s - observed_s + xlogy(observed_s, observed_s / usual_s)) / DISPERSION_S
-            softened = np.sqrt(1 + deviance / knee)
-            slope = (2 * weight * (1 - observed_s / usual_s) / (DISPERSION_S * softened)).astype(np.float32)
-            value = (2 * weight * deviance / (1 + softened)).sum(dtype=np.float64) + effects @ effects / 2
-            return value, self.scale * (self._to_effects(ratios * (self.exposure.T @ slope)) + effects)
+            losses, slopes = misfit(self.exposure @ ratios, self.observed_s)
+            gradient = self._to_effects(ratios * (self.exposure.T @ (weight * slopes))) + effects
+            return (weight * losses).sum(dtype=np.float64) + effects @ effects / 2, self.scale * gradient
 
         options = {"maxfun": iterations, "maxcor": 5}
         best = minimize(loss, np.zeros(len(self.scale)), jac=True, method="L-BFGS-B", options=options).x
@@ -90,6 +86,15 @@ class Regression:
     def _to_effects(self, per_column: Array) -> Array:
         per_place = per_column.reshape(self.contexts, -1)
         return np.concatenate([self.shared.T @ per_place.sum(0), (self.varying.T @ per_place.T).ravel()])
+
+
+def misfit(usual_s: Array, observed_s: Array) -> tuple[Array, Array]:
+    """A softened Poisson deviance, whose optimum does not depend on where the fixes fell, and its slope."""
+    usual_s, observed_s = usual_s + 0.1, observed_s + 0.1
+    ratio = observed_s / usual_s
+    deviance = (usual_s - observed_s + observed_s * np.log(ratio)) * (2 / DISPERSION_S)
+    softened = np.sqrt(1 + deviance / (1 + (ROBUST_FROM_S / observed_s) ** 2))
+    return 2 * deviance / (1 + softened), (1 - ratio) / softened * (2 / DISPERSION_S)
 
 
 def _by_level(indicators: dict[str, Any], effects: Array) -> dict[str, Array]:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from roadeta.core.arrays import Array, compact, owners
-from roadeta.traffic.clock import SLOT_S, first_slot_after
+from roadeta.traffic.clock import SLOT_S, SLOTS_PER_DAY, first_slot_after
 from roadeta.traffic.drives import Drives
 
-# Window `w` holds what became known between `WINDOW_EDGES[w + 1]` and `WINDOW_EDGES[w]` slots before the snapshot.
-WINDOW_EDGES = np.array([0, 1, 3, 6, 12, 24, 72, 288])
-WINDOWS = len(WINDOW_EDGES) - 1
-# Weight, weighted log of observed over usual time, and its weighted sign: for typical vehicles, then for the others.
+# The windows hold what became known in the last so many slots before a snapshot. One more holds what did at about the
+# same time on earlier days: from a quarter of an hour before it until an hour after.
+RECENT_SLOTS = np.array([1, 3, 6, 12, 24, 72, SLOTS_PER_DAY])
+SAME_TIME_SLOTS = np.array([-12, 3])
+WINDOWS = len(RECENT_SLOTS) + 1
+# Weight, then the log of observed over usual time and its rank, weighted: for typical vehicles, then for the others.
 CHANNELS = 6
 # Traffic is forecast for six hours from the newest observation. After that the model gives the usual times.
 REACH_SLOTS = 72
@@ -35,6 +37,7 @@ class Sightings(NamedTuple):
     """[drives]: how observed drives compare with the usual."""
 
     usual_s: Array
+    scatter: Array  # how much the log of the duration usually varies
     known_at: Array
     late_s: Array  # from the end of the drive until it was known
     weight: Array  # about the minutes of driving that it stands for
@@ -48,7 +51,9 @@ def to_events(drives: Drives, step_s: Array, seen: Sightings, node_of_segment: A
     slack_s = 0.1 * (seen.usual_s + drives.duration_s) + 1
     surprise = np.log((drives.duration_s + slack_s) / (seen.usual_s + slack_s))
     weight = seen.weight * np.exp(-np.maximum(seen.late_s, 0) / LATE_S)
-    values = weight[:, None] * np.column_stack([np.ones(drives.size), surprise.clip(-1.5, 1.5), np.tanh(8 * surprise)])
+    values = weight[:, None] * np.column_stack(
+        [np.ones(drives.size), surprise.clip(-1.5, 1.5), np.tanh(surprise / seen.scatter)]
+    )
     values = np.hstack([values * seen.typical[:, None], values * ~seen.typical[:, None]])
     slots, rank = np.unique(first_slot_after(seen.known_at), return_inverse=True)
     nodes = int(node_of_segment.max()) + 1
@@ -70,22 +75,29 @@ class Ledger(NamedTuple):
 
     edges: Array  # [edges]: slots, ascending
     totals: Array  # [edges, nodes, CHANNELS]: of everything from the first edge up to each
+    back: Array  # how many slots before a snapshot the edges of its windows lie
 
     @classmethod
-    def of(cls, events: Events, snapshots: Array, nodes: int) -> "Ledger":
-        edges = np.unique(snapshots[:, None] - WINDOW_EDGES)
+    def of(cls, events: Events, snapshots: Array, nodes: int, days: int) -> "Ledger":
+        back = np.r_[0, RECENT_SLOTS, (SLOTS_PER_DAY * np.arange(1, days + 1)[:, None] + SAME_TIME_SLOTS).ravel()]
+        edges = np.unique(snapshots[:, None] - back)
         within = slice(*np.searchsorted(events.slot, edges[[0, -1]], side="right"))
         cell = np.searchsorted(edges, events.slot[within]) * nodes + events.node[within]
         totals = np.empty((len(edges), nodes, CHANNELS))
         for channel in range(CHANNELS):
             sums = np.bincount(cell, events.sums[within, channel], len(edges) * nodes)
             totals[..., channel] = sums.reshape(-1, nodes).cumsum(0)
-        return cls(edges, totals)
+        return cls(edges, totals, back)
 
-    def windows(self, snapshots: Array) -> Array:
-        """float32 [nodes, snapshots, WINDOWS, CHANNELS]."""
-        totals = self.totals[np.searchsorted(self.edges, snapshots[:, None] - WINDOW_EDGES)]
-        return np.ascontiguousarray((totals[:, :-1] - totals[:, 1:]).transpose(2, 0, 1, 3), np.float32)
+    def windows(self, snapshots: Array, reach: Array | float = np.inf) -> Array:
+        """float32 [nodes, snapshots, WINDOWS, CHANNELS], seeing at most `reach` slots back from each snapshot."""
+        back = np.minimum(self.back, np.reshape(reach, (-1, 1)))
+        totals = self.totals[np.searchsorted(self.edges, snapshots[:, None] - back)]
+        recent, earlier = totals[:, :1] - totals[:, 1:WINDOWS], totals[:, WINDOWS:]
+        windows = np.concatenate([recent, (earlier[:, ::2] - earlier[:, 1::2]).sum(1, keepdims=True)], 1)
+        return np.ascontiguousarray(windows.transpose(2, 0, 1, 3), np.float32)
 
 
-LIVE_WINDOW_S = float((WINDOW_EDGES[-1] + REACH_SLOTS + 1) * SLOT_S)
+def live_window_s(days: int) -> float:
+    """Data known longer than this before a question's `as_of` cannot change its answer."""
+    return float((days * SLOTS_PER_DAY + SAME_TIME_SLOTS[1] + REACH_SLOTS + 1) * SLOT_S)

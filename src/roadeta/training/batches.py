@@ -16,7 +16,7 @@ from roadeta.model.road_encoder import RoadInputs, Roads
 from roadeta.model.traffic_encoder import TrafficInputs
 from roadeta.traffic.clock import MOMENT_FEATURES
 from roadeta.traffic.drives import Drives
-from roadeta.traffic.evidence import REACH_SLOTS, WINDOWS, Ledger
+from roadeta.traffic.evidence import REACH_SLOTS, Ledger
 from roadeta.traffic.history import FOLDS
 from roadeta.training.job import Job, Lessons, Live
 from roadeta.training.roads import RoadSampler
@@ -90,7 +90,8 @@ class Batches:
         self.fold_ends = np.cumsum(shares)[:-1] / max(shares.sum(), 1e-9)
         if job.live:
             watch = job.live.watch
-            self.ledger = Ledger.of(job.live.events, since + np.arange(len(job.live.moments)), len(watch.segment))
+            slots = since + np.arange(len(job.live.moments))
+            self.ledger = Ledger.of(job.live.events, slots, len(watch.segment), job.shape.live_days)
             self.traffic_graph = Graph.of(watch.source, watch.target, len(watch.segment))
 
     def training(self, step: int) -> Sample:
@@ -173,12 +174,11 @@ class Batches:
     def _traffic(
         self, live: Live, version: int, snapshots: Array, draws: list[Draw], rng: np.random.Generator, *, training: bool
     ) -> tuple[TrafficInputs, list[Draw]]:
-        kept = np.ones((len(snapshots), WINDOWS, 1), np.float32)
+        reach, volume = np.full(len(snapshots), np.inf), np.ones(len(snapshots), np.float32)
         if training:
             # Live files often reach back less far than the training logs, or hold only part of the fleet.
-            reach = np.where(rng.random(len(snapshots)) < 0.2, rng.integers(2, WINDOWS, len(snapshots)), WINDOWS)
-            volume = np.where(rng.random(len(snapshots)) < 0.15, 0.05 ** rng.random(len(snapshots)), 1)
-            kept[..., 0] = (np.arange(WINDOWS) < reach[:, None]) * volume[:, None]
+            reach = np.where(rng.random(len(snapshots)) < 0.2, rng.choice(self.ledger.back[2:], len(snapshots)), reach)
+            volume[rng.random(len(snapshots)) < 0.1] = 0.05 ** rng.random()
         mine = slice(self.rank, None, self.workers)
         if self.workers > 1:
             draws = [draw.take(np.flatnonzero(draw.column % self.workers == self.rank)) for draw in draws]
@@ -187,7 +187,7 @@ class Batches:
             self.traffic_graph,
             torch.from_numpy(live.watch.edge_features),
             self.frozen(version).state[live.watch.segment],
-            torch.from_numpy(self.ledger.windows(snapshots[mine]) * kept[mine]),
+            torch.from_numpy(self.ledger.windows(snapshots[mine], reach[mine]) * volume[mine, None, None]),
             torch.from_numpy(MOMENT_FEATURES[live.moments[snapshots[mine] - live.first_slot]]),
         )
         return inputs, draws

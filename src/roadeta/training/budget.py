@@ -10,10 +10,10 @@ from roadeta.training.job import Stage
 
 # A step's work, counted in steps of drives: a turn in the road encoder, a node in the traffic encoder, and overhead.
 TURN_WORK, NODE_WORK, DRIVE_WORK, STEP_WORK = 3, 12, 10, 30_000
-SEGMENTS_WORK, TRAFFIC_WORK = 2.4e8, 2.0e8
-FEWEST_STEPS, CLOCK_STEPS, MOST_ROUTE_STEPS = 120, 300, 4000
-ROUTES_IN_BATCH, NODES_IN_BATCH = 512, 10_000
-TRAFFIC_RATE = 0.5  # its signal is faint
+SEGMENTS_WORK, TRAFFIC_WORK = 2.4e8, 3.0e8
+FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 4000
+NODES_IN_BATCH = 10_000
+HEAD_DECAY = 4  # the route head alone sees each trip many times
 
 
 def clock_stage(spans: Drives, trips: Drives, settings: Settings) -> Stage:
@@ -26,22 +26,22 @@ def segments_stage(spans: Drives, trips: Drives, turns: int, settings: Settings)
     turns = min(turns, 150_000)
     counts = _batch(spans, 20_000 + turns), _batch(trips, 15_000 + turns // 4)
     work = STEP_WORK + TURN_WORK * turns + _work(spans, counts[0]) + _work(trips, counts[1])
-    steps = min(SEGMENTS_WORK / work, 20 * spans.size / counts[0])
+    steps = min(SEGMENTS_WORK / work, 20 * spans.size / counts[0], MOST_SEGMENT_STEPS)
     return _stage("segments", ["roads", "clock", "head"], steps, *counts, 0, settings)
 
 
 def routes_stage(trips: Drives, settings: Settings) -> Stage:
-    count = min(ROUTES_IN_BATCH, trips.size)
-    return _stage("routes", ["head"], min(MOST_ROUTE_STEPS, 10 * trips.size / max(count, 1)), 0, count, 0, settings)
+    count = min(int(np.clip(trips.size / 400, 256, 2048)), trips.size)
+    stage = _stage("routes", ["head"], min(MOST_ROUTE_STEPS, 10 * trips.size / max(count, 1)), 0, count, 0, settings)
+    return replace(stage, weight_decay=stage.weight_decay * HEAD_DECAY)
 
 
 def traffic_stage(spans: Drives, trips: Drives, nodes: int, slots: int, settings: Settings) -> Stage:
     snapshots = int(np.clip(NODES_IN_BATCH // nodes, 8, 32))
-    counts = _batch(spans, 30_000), _batch(trips, 30_000)
+    counts = _batch(spans, 30_000), _batch(trips, 50_000)
     work = STEP_WORK + NODE_WORK * nodes * snapshots + _work(spans, counts[0]) + _work(trips, counts[1])
-    steps = min(TRAFFIC_WORK / work, 6 * slots / snapshots, 10 * spans.size / counts[0])
-    stage = _stage("traffic", ["traffic", "live_head"], steps, *counts, snapshots, settings)
-    return replace(stage, learning_rate=stage.learning_rate * TRAFFIC_RATE)
+    steps = min(TRAFFIC_WORK / work, 3 * slots / snapshots, 10 * spans.size / counts[0])
+    return _stage("traffic", ["traffic", "live_head"], steps, *counts, snapshots, settings)
 
 
 def _work(drives: Drives, count: int) -> float:

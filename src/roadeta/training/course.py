@@ -25,6 +25,8 @@ from roadeta.training.split import Split, split_time
 TOO_FAST, TOO_SLOW, SLACK_S = 0.25, 3.5, 240
 # Segment times are learned from trips on guessed routes only while known routes amount to less than this share of them.
 SCARCE = 0.5
+# Roads change. Data counts half once the average road has been driven this often since, so sparse data is never lost.
+MEMORY_PASSES = 2000
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Course:
         slots = np.concatenate([spans.snapshot, given.snapshot, asked.snapshot[asked.planned]])
         split = split_time(days, calendar.zone, slots, settings.training.validation_share)
 
+        half_life = MEMORY_PASSES * len(np.unique(spans.segment)) * spans.size / max(len(spans.segment), 1)
+        spans, given_kept = (
+            spans.where(_remembered(spans.snapshot, spans, split, half_life, rng)),
+            _remembered(given.snapshot, spans, split, half_life, rng),
+        )
         from_feed, logged = ((examples.given["source"] == source).to_numpy() for source in ("feed", "trips"))
         sound, sound_asked = from_feed | _plausible(given, timetable, split), _plausible(asked, timetable, split)
         reports = examples.spans.filter(source="feed")["segments"].explode().drop_nulls().to_numpy()
@@ -68,7 +75,7 @@ class Course:
             attributes,
             split,
             measured=join([spans, given.where(sound & logged)]),
-            given=given.where(sound),
+            given=given.where(sound & (given_kept | ~from_feed)),
             driven=given.where(
                 sound & ~from_feed & attributes.typical(given.attributes) & ~split.validates(given.snapshot)
             ),
@@ -127,6 +134,12 @@ def _typical_s(network: Network) -> Array:
     turn_s = np.full(network.segment_count, np.inf, np.float32)
     np.minimum.at(turn_s, network.turn_from, guess_turn_s(network))
     return 1.3 * network.free_flow_s + np.where(np.isfinite(turn_s), turn_s, 0)
+
+
+def _remembered(slots: Array, spans: Drives, split: Split, half_life: float, rng: np.random.Generator) -> Array:
+    """Draws which of the drives that start in these slots to keep. The chance halves with every `half_life` later spans."""
+    ordered = np.sort(spans.snapshot[~split.validates(spans.snapshot)])
+    return rng.random(len(slots)) <= 0.5 ** ((len(ordered) - np.searchsorted(ordered, slots)) / max(half_life, 1))
 
 
 def _plausible(trips: Drives, timetable: Timetable, split: Split) -> Array:

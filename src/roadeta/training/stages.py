@@ -36,6 +36,8 @@ RunLoop = Callable[[Job, Log, Progress], Result]
 
 # A warm start, and the refit, take this share of the steps at this share of the learning rate.
 WARM_STEPS, REFIT_STEPS, GENTLE_RATE = 0.3, 0.25, 0.4
+# If the segments stage peaks within this share of its steps, it is run this often in all and the weights are averaged.
+EARLY_SHARE, SHORT_RUNS = 0.6, 4
 # The traffic stage learns from the latest days, up to so many observations and node-slots.
 MOST_LIVE_ROWS, MOST_NODE_SLOTS = 8_000_000, 15_000_000
 
@@ -68,8 +70,14 @@ def fit_model(
     progress("examples and history", 0, 0)
     training = Training(sorted(days, key=lambda day: day.date), router, settings, parent, run_loop, log, progress)
     training.fit_clock()
-    training.fit_segments()
-    training.freeze_planner()
+    if training.course.leans_on_plans:
+        # Segment times can only be learned from planned routes, so those are settled first, on history's estimates.
+        training.freeze_planner()
+        training.count_history()
+        training.fit_segments()
+    else:
+        training.fit_segments()
+        training.freeze_planner()
     training.fit_routes()
     training.fit_traffic()
     training.calibrate()
@@ -124,7 +132,21 @@ class Training:
 
     def fit_segments(self) -> None:
         """Road encoder and clock, on the sums over spans. The route head joins in, on the trips as they stand."""
-        self.run(budget.segments_stage(self.course.sums(), self.course.trips(), self.network.turn_count, self.settings))
+        stage = budget.segments_stage(self.course.sums(), self.course.trips(), self.network.turn_count, self.settings)
+        start, best = self.weights, self.run(stage)
+        if self.parent or not 0 < best < stage.steps * EARLY_SHARE:
+            return
+        # The data ran out before the budget did. Runs from one start differ mostly in the noise that they fit.
+        runs = [self.weights]
+        for again in range(1, SHORT_RUNS):
+            self.weights = start
+            self.run(
+                replace(
+                    stage, name=f"{stage.name} run {again + 1}", steps=best * 4 // 3, seed=stage.seed + 1000 * again
+                )
+            )
+            runs.append(self.weights)
+        self.weights = {name: np.mean([run[name] for run in runs], axis=0) for name in start}
 
     def freeze_planner(self) -> None:
         """Fix the costs that will serve, and plan every trip with them."""
@@ -133,9 +155,6 @@ class Training:
         costs = learn_costs(self.estimator(), self.router, course.attributes.default_codes, course.driven, self.rng)
         self.planning = Planning(self.router, costs, course.timetable.calendar)
         self.course = course.replanned(self.planning)
-        if self.course.leans_on_plans:
-            self.count_history()
-            self.fit_segments()
 
     def fit_routes(self) -> None:
         self.shape = within_reach(self.shape, self.course.learned(self.course.trips()), self.network)
@@ -175,16 +194,17 @@ class Training:
         self.progress("refit", 0, 0)
         self.course = replace(self.course, refitting=True)
         self.count_history()
-        for stage in (stage for name, stage in self.finished.items() if name != "clock"):
+        for stage in (self.finished[name] for name in ("segments", "routes", "traffic") if name in self.finished):
             steps, rate = round(stage.steps * REFIT_STEPS), self.settings.training.learning_rate * GENTLE_RATE
             self.run(replace(stage, name=f"{stage.name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1))
 
-    def run(self, stage: Stage) -> None:
+    def run(self, stage: Stage) -> int:
+        """Returns the step that validated best."""
         if self.parent and not self.course.refitting:
             steps = max(round(stage.steps * WARM_STEPS), 1)
             stage = replace(stage, steps=steps, learning_rate=stage.learning_rate * GENTLE_RATE)
         if not stage.steps or not stage.spans + stage.trips:
-            return
+            return 0
         sums, trips = self.course.sums(), self.course.trips()
         lessons = [self.course.lessons(drives) for drives in (sums if stage.spans else sums.take(np.arange(0)), trips)]
         live = self.live if stage.snapshots else None
@@ -193,6 +213,7 @@ class Training:
         if not self.course.refitting:
             self.finished[stage.name] = replace(stage, steps=best)
             self.metrics[f"{stage.name}/best_step"] = best
+        return best
 
     def validation_days(self) -> list[Day]:
         zone, start = self.course.timetable.calendar.zone, self.course.split.validation_from

@@ -23,6 +23,7 @@ from roadeta.training.job import Weights, World
 from roadeta.training.loop import weights_of
 
 LANDMARKS = 64
+FED_LIVE_DAYS = 7  # a feed is dense enough for earlier days to tell, and needs no matching
 # Only roads with data have an embedding, so its cost follows the data and not the map.
 FEWEST_PASSES, MOST_EMBEDDED = 1000, 200_000
 
@@ -59,6 +60,7 @@ def lay_out(course: Course, settings: GnnSettings, parent: TrainedModel | None) 
         turn_features=world.turns.shape[1] + TURN_FEATURES,
         embedded=len(embedded),
         attribute_values=[len(values) for values in course.attributes.values.values()],
+        live_days=FED_LIVE_DAYS if course.fed.any() else 1,
         spread_km=spread_km,
         length_m=[0, 1e6],
         planned=[0, 1],

@@ -35,11 +35,11 @@ class TrainingSettings(Section):
     """Scales the number of steps in every stage. A stage still stops early once validation no longer improves."""
     learning_rate: float = Field(0.008, gt=0)
     """The peak of a schedule that warms up, then decays."""
-    weight_decay: float = Field(0.2, ge=0)
+    weight_decay: float = Field(0.05, ge=0)
     """As in AdamW."""
-    embedding_dropout: float = Field(0.3, ge=0, lt=1)
+    embedding_dropout: float = Field(0.1, ge=0, lt=1)
     """The share of roads that go without their learned embedding in a step."""
-    hidden_roads: float = Field(0.1, ge=0, lt=1)
+    hidden_roads: float = Field(0.05, ge=0, lt=1)
     """The share of supersegments whose history is hidden in a step, which teaches roads to ask their neighbours."""
     validation_share: float = Field(0.12, gt=0, le=0.5)
     """The latest days that hold about this share of the data decide when to stop, and calibrate the ranges."""
