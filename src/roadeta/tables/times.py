@@ -148,7 +148,7 @@ def _from_datetimes(cells: pl.Series, zone: str) -> Times:
     dtype = cells.dtype
     assert isinstance(dtype, pl.Datetime)
     placed = cells if dtype.time_zone else cells.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
-    seconds = placed.to_physical().to_numpy() / _PER_SECOND[dtype.time_unit]
+    seconds = placed.to_numpy().view(np.int64) / _PER_SECOND[dtype.time_unit]  # a null is far before 1970
     return Times(_plausible(seconds), placed.null_count() - cells.null_count())
 
 
