@@ -41,17 +41,17 @@ def test_one_file_is_not_picked_from_several(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["may/a.parquet", "may", "may/", "*/*.parquet"])
-def test_what_is_written_to_s3_is_read_back(s3_bucket, name):  # noqa: F811
+def test_what_is_written_to_s3_is_read_back(s3_bucket, name):
     write_table(POINTS, f"{s3_bucket}/may/a.parquet")
     assert is_the_points(f"{s3_bucket}/{name}")
 
 
-def test_an_s3_object_that_changed_is_fetched_again(s3_bucket):  # noqa: F811
+def test_an_s3_object_that_changed_is_fetched_again(s3_bucket):
     for rows in (2, 1):
         write_table(POINTS.head(rows), f"{s3_bucket}/a.csv")
         assert read(f"{s3_bucket}/a.csv").frame.height == rows
 
 
-def test_a_missing_s3_object_is_refused(s3_bucket):  # noqa: F811
+def test_a_missing_s3_object_is_refused(s3_bucket):
     with pytest.raises(InputError, match="No such file"):
         read(f"{s3_bucket}/a.csv")
