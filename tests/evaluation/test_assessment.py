@@ -34,7 +34,7 @@ def test_calibration_agrees_with_the_coverage_of_the_range(assessment):
 
 
 def test_a_baseline_that_wins_is_named(assessment):
-    (warning,) = with_history(assessment, pl.col("duration_s") + 1.0).warnings
+    (warning,) = with_history(assessment, pl.col("duration_s").cast(pl.Float64) + 1).warnings
     assert warning.startswith("A baseline wins: the mean error of historical averages is 1.0 s")
 
 

@@ -51,6 +51,6 @@ def test_without_data_it_names_the_flags(model):
         roadeta.evaluate(model=model)
 
 
-def test_a_report_cannot_take_the_place_of_a_table(model, town):
+def test_a_report_must_be_named_as_a_page(model, town, tmp_path):
     with pytest.raises(InputError, match=r"\.html"):
-        roadeta.evaluate(model=model, trips=town.test_trips, report=town.test_trips)
+        roadeta.evaluate(model=model, trips=town.test_trips, report=tmp_path / "errors.csv")
