@@ -14,13 +14,13 @@ from roadeta.matching.viterbi import Candidates, Rules, States, Stays, backtrack
 from roadeta.roads.index import nearby
 from roadeta.roads.network import Network, points_at
 
-CANDIDATES = 16
 BLOCK_STAYS = 8192
+CANDIDATES = 16
 DETOUR_S_PER_NAT = 6.0
 OUTLIER = 10.0
 SLACK_S = 20.0
-SPARSE_BEAM, DENSE_BEAM = 4.0, 20.0
-HUBER = 2.0
+BEAM_S = 180.0
+HUBER = 2.0  # in GPS errors: farther out, the score grows in a straight line
 WRONG_HEADING = 3.0  # the score of driving against a reported heading; bounded, since headings can be stale
 
 
@@ -85,8 +85,7 @@ class Matcher:
             backward_m_per_nat=float(self.settings.gps_error_m),
             outlier=OUTLIER,
             slack_s=SLACK_S,
-            sparse_beam=SPARSE_BEAM,
-            dense_beam=DENSE_BEAM,
+            beam_s=BEAM_S,
             rewind=not causal,
         )
         candidates = self._candidates(stays)

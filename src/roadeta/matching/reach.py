@@ -17,7 +17,7 @@ from roadeta.roads.network import Network
 
 TICKS_PER_S = 16
 MAX_TICKS = 2**19 - 2
-LEAST_GROWTH_S = 10
+LEAST_GROWTH_S = 16
 BUCKET_BITS = 4
 MAX_QUEUE = 2**24
 BLOCK = 16
@@ -164,7 +164,7 @@ def segment_before(graph: Graph, words: Array, handle: int, segment: int) -> int
 def widen(graph: Graph, cache: Cache, scratch: Scratch, source: int, lacking: float) -> None:
     """Publish a wider row for a segment: by `lacking` ticks if that is known, and enough that this happens seldom."""
     radius = radius_of(cache.handle[source])
-    radius += max(int(lacking) + 1 if lacking < np.inf else 0, radius // 3, LEAST_GROWTH_S * TICKS_PER_S)
+    radius += max(int(lacking) + 1 if lacking < np.inf else 0, radius // 2, LEAST_GROWTH_S * TICKS_PER_S)
     radius = min(radius, MAX_TICKS)
     count = _search(graph, scratch, source, radius)
     blocks = 0

@@ -29,6 +29,8 @@ MAX_BACKWARD_M = 60.0  # a fix this far behind the last can still be noise
 SPARSE_S = 35.0
 SPEEDING = 1.4  # a path may cost this many times the time that it took
 SLOWEST_DIRECT_MS = 7.0
+MAX_DETOUR_S = 60.0
+LEAST_BEAM, WIDEST_BEAM = 2.0, 20.0
 SILENT_INTERVALS = 4
 ROLLING_S = 5.0  # a moving vehicle may spend this long within a stay; any more is a wait
 
@@ -42,8 +44,7 @@ class Rules(NamedTuple):
     ticks_per_nat: float  # a detour of this cost is e times less likely
     backward_m_per_nat: float
     outlier: float  # the score of ignoring a fix
-    sparse_beam: float
-    dense_beam: float  # wider: close fixes repeat the same error, so the true road can trail for a long time
+    beam_s: float  # the beam is this over the time between stays: close fixes repeat an error, and say less each
     rewind: bool  # after a break, go back and start from the first fix that failed. This is not causal
 
 
@@ -102,10 +103,10 @@ def forward(
         if starts_chain and rules.rewind:
             stay = unmatched
         start, count = states.ptr[stay], _open(candidates, stay, states, starts_chain)
-        beam, doubtful = rules.dense_beam, False
+        beam, doubtful = WIDEST_BEAM, False
         if not starts_chain:
-            elapsed_s = stays.arrive_at[stay] - stays.arrive_at[stay - 1]
-            beam = max(rules.sparse_beam, rules.dense_beam * min(1.0, 5.0 / elapsed_s))
+            elapsed_s = _moving_s(stays, stay - 1, stay)
+            beam = min(max(rules.beam_s / elapsed_s, LEAST_BEAM), WIDEST_BEAM)
             step = Step(stay, oldest, count, beam)
             while True:
                 best, hope, segment = _offer_moves(graph, cache, rules, stays, candidates, states, step)
@@ -195,13 +196,18 @@ def _limit(rules: Rules, stays: Stays, origin: int, stay: int) -> float:
     Only such a path may cross a sudden silence, as in a tunnel: any other would be a guess.
     """
     straight_m = np.sqrt((stays.x[stay] - stays.x[origin]) ** 2 + (stays.y[stay] - stays.y[origin]) ** 2)
-    moving_s = stays.arrive_at[stay] - max(stays.arrive_at[origin], stays.leave_at[origin] - ROLLING_S)
+    moving_s = _moving_s(stays, origin, stay)
     if straight_m > rules.max_speed_ms * moving_s + MAX_BACKWARD_M:
         return -1.0
     explained_s = straight_m / SLOWEST_DIRECT_MS
     if not _is_silence(stays, origin, stay):
-        explained_s = max(explained_s, SPEEDING * moving_s)
+        explained_s = min(max(explained_s, SPEEDING * moving_s), explained_s + MAX_DETOUR_S)
     return min((explained_s + rules.slack_s) * TICKS_PER_S, MAX_TICKS)
+
+
+@kernel
+def _moving_s(stays: Stays, origin: int, stay: int) -> float:
+    return stays.arrive_at[stay] - max(stays.arrive_at[origin], stays.leave_at[origin] - ROLLING_S)
 
 
 @kernel

@@ -18,6 +18,7 @@ from roadeta.core.observations import Day
 from roadeta.core.outcome import Progress, silent
 from roadeta.core.settings import Settings, home
 from roadeta.matching.days import DayObserver, DayRows
+from roadeta.matching.matcher import matcher_for
 from roadeta.matching.observe import TIME_COLUMN, Observed, read_rows
 from roadeta.matching.points import PERIOD_S, warm_up_s
 from roadeta.matching.spill import Run, Spill, spilling
@@ -28,7 +29,7 @@ from roadeta.tables.read import read_table
 from roadeta.tables.times import local, parse_time
 from roadeta.tables.write import atomic_path
 
-FORMAT = 2  # of a cached day. Raise it whenever the same rows would give other observations
+FORMAT = 3  # of a cached day. Raise it whenever the same rows would give other observations
 UNUSED_DAYS = 30  # a cached day that no run has asked for in this long is deleted
 STRAY_ROWS = 100  # a date with fewer rows, none of them usable, comes from a wrong clock and is no day
 
@@ -60,6 +61,7 @@ def observe_days(
         for observed, counts in run(DayObserver(network, router, settings.matching, settings.attribute), jobs()):
             _save(missing.popleft(), observed, counts)
     progress("Matching days", len(dates), len(dates))
+    matcher_for.cache_clear()  # training needs the memory
 
     days = [_load(folder) for folder in folders]
     _forget_unused(cache)
