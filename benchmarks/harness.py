@@ -76,9 +76,13 @@ def data_folder() -> Path:
     return required("ROADETA_DATA", "the folder of real data")
 
 
+def models_folder() -> Path:
+    return Path(os.environ.get("ROADETA_MODELS", ".roadeta/benchmarks"))
+
+
 def model_of(case: str) -> Path:
     """The exported model of a case under `ROADETA_MODELS`, trained with default settings if it is not there yet."""
-    folder = Path(os.environ.get("ROADETA_MODELS", ".roadeta/benchmarks"), case)
+    folder = models_folder() / case
     if not folder.exists():
         import roadeta
 
