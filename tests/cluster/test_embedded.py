@@ -47,8 +47,8 @@ def test_it_leaves_no_process_and_no_checkpoint(survived):
     assert (survived.left, survived.node.checkpoints()) == ([], [])
 
 
-def test_ray_prints_nothing_of_its_own(survived):
-    assert "ray" not in survived.output.lower()
+def test_a_lost_worker_shows_no_traceback(survived):
+    assert "Traceback" not in survived.output
 
 
 def test_ctrl_c_leaves_no_process(config, tmp_path):

@@ -26,7 +26,6 @@ CONNECT_S, DYING_S = 5, 2
 EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
-    "RAY_BACKEND_LOG_LEVEL": "fatal",
     "RAY_DATA_LOG_LEVEL": "CRITICAL",  # failures reach the user as exceptions
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C ends a search, as it ends any command
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -175,6 +174,9 @@ def _reaping(scratch: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        # A worker that was starting meanwhile has lost its parent, but still names the folder.
+        flag = f"--temp-dir={scratch}"
+        started += [late for late in psutil.process_iter(["cmdline"]) if flag in (late.info["cmdline"] or ())]
         for process in started:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
