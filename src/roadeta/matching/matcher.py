@@ -16,6 +16,7 @@ from roadeta.roads.network import Network, points_at
 
 BLOCK_STAYS = 8192
 CANDIDATES = 16
+# `Rules` says what these four mean.
 DETOUR_S_PER_NAT = 6.0
 OUTLIER = 10.0
 SLACK_S = 20.0

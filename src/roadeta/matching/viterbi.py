@@ -26,12 +26,12 @@ from roadeta.matching.reach import (
 MAX_SKIPPED = 3  # a path may pass over this many outliers in a row,
 MAX_SKIPPED_S = 10.0  # if they last no longer than this. More is an unmapped stretch
 MAX_BACKWARD_M = 60.0  # a fix this far behind the last can still be noise
-SPARSE_S = 35.0
+SPARSE_S = 35.0  # between fixes farther apart a spike looks like a drive, so only an unreachable one is doubted
 SPEEDING = 1.4  # a path may cost this many times the time that it took
-SLOWEST_DIRECT_MS = 7.0
-MAX_DETOUR_S = 60.0
+SLOWEST_DIRECT_MS = 7.0  # a path is direct if it costs no more than the straight line at this speed
+MAX_DETOUR_S = 60.0  # a path that costs this much more than a direct one is a guess
 LEAST_BEAM, WIDEST_BEAM = 2.0, 20.0
-SILENT_INTERVALS = 4
+SILENT_INTERVALS = 4  # a gap this many times the usual interval is a silence
 ROLLING_S = 5.0  # a moving vehicle may spend this long within a stay; any more is a wait
 
 
@@ -113,7 +113,6 @@ def forward(
                 if hope >= best + beam:
                     break
                 widen(graph, cache, scratch, segment, (best + beam - hope) * rules.ticks_per_nat)
-            # Between sparse fixes a spike looks like a drive, so only a fix that nothing reaches is in doubt.
             plausible = (1.2 * elapsed_s + 15) * TICKS_PER_S / rules.ticks_per_nat if elapsed_s <= SPARSE_S else np.inf
             doubtful = best >= states.score[states.ptr[unmatched - 1]] + plausible
         states.ptr[stay + 1] = start + _prune(states, start, count, beam)
