@@ -52,7 +52,7 @@ def map_on(cluster: Cluster, function: Callable[[Any], Any], jobs: Iterable[Any]
 class Worker:
     """Loads the function, with its network or model, once."""
 
-    def __init__(self, function: list[ray.ObjectRef], jobs: list[ray.ObjectRef]) -> None:
+    def __init__(self, function: list["ray.ObjectRef[Any]"], jobs: list["ray.ObjectRef[Any]"]) -> None:
         self.function, self.jobs = _get(function[0]), jobs
 
     def __call__(self, numbers: pa.Table) -> pa.Table:
@@ -66,10 +66,10 @@ class Worker:
             return error  # the user's to read as it is, and not worth a retry
 
 
-def _put(value: Any) -> ray.ObjectRef:
+def _put(value: Any) -> "ray.ObjectRef[Any]":
     """As bytes: Ray would hand arrays over read-only, and Numba would compile every kernel again for those."""
     return ray.put(pickle.dumps(value, protocol=5))
 
 
-def _get(reference: ray.ObjectRef) -> Any:
+def _get(reference: "ray.ObjectRef[Any]") -> Any:
     return pickle.loads(ray.get(reference))

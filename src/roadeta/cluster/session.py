@@ -145,7 +145,7 @@ def _joined(address: str) -> Iterator[None]:
 def _ray(address: str, scratch: Path | None, **options: object) -> Iterator[None]:
     import ray
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     # Ray reads these once in a process, which may have imported it earlier or used another cluster.
     ray_constants.ENABLE_RAY_CLUSTER = address != "local"

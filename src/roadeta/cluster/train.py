@@ -26,7 +26,7 @@ LEAVING_S = 10  # for Ray Train to hand back what it reserved
 
 class Assignment(NamedTuple):
     number: int
-    job: ray.ObjectRef
+    job: "ray.ObjectRef[Any]"
     checkpoint: Checkpoint | None
 
 
@@ -80,7 +80,7 @@ class Crew:
     """The driver's side: a `Runner`."""
 
     board: Any
-    employment: ray.ObjectRef
+    employment: "ray.ObjectRef[Any]"
     assigned: int = 0
     device: str = ""  # what the first worker has trained on
 
@@ -95,7 +95,7 @@ class Crew:
             if checkpoint.finished:
                 return
 
-    def _wait(self, answer: ray.ObjectRef) -> Any:
+    def _wait(self, answer: "ray.ObjectRef[Any]") -> Any:
         """While the board is open, the workers end only by failing."""
         try:
             (first,), _ = ray.wait([answer, self.employment])
@@ -108,8 +108,7 @@ class Crew:
 def hire(cluster: Cluster, mixed_precision: bool) -> Iterator[Crew]:
     """The workers start in the background, while the driver prepares the first job."""
     threads = (cluster.retries + 1) * cluster.workers + 4  # a lost worker's call may still be waiting
-    options = {"num_cpus": 0, "max_concurrency": threads, "label_selector": this_node()}
-    board = ray.remote(**options)(Board).remote()
+    board: Any = ray.remote(Board).options(num_cpus=0, max_concurrency=threads, label_selector=this_node()).remote()
     try:
         crew = Crew(board, board.employ.remote(cluster, mixed_precision))
         yield crew

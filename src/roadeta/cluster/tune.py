@@ -2,7 +2,9 @@
 
 import pickle
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from io import StringIO
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -31,12 +33,13 @@ class Record:
 
 def search(cluster: Cluster, attempt: Attempt, trials: int, ended: Callable[[Record], None]) -> None:
     """Run `cluster.workers` trials at a time. `ended` is called in this process."""
-    resources = {"cpu": cluster.cpus, "gpu": cluster.gpus}
+    resources: dict[str, float] = {"cpu": cluster.cpus, "gpu": cluster.gpus}
     trial = tune.with_resources(tune.with_parameters(_trial, packed=pickle.dumps(attempt, protocol=5)), resources)
     scheduler = ASHAScheduler(
         "checks", "loss", "min", max_t=FIRST_RUNG * 2**RUNGS - 1, grace_period=FIRST_RUNG, reduction_factor=2
     )
-    with TemporaryDirectory(prefix="roadeta-") as storage:  # for Tune's own records: no trial needs to reach it
+    # The storage is for Tune's own records, and no trial needs to reach it. Tune prints a banner even when silenced.
+    with TemporaryDirectory(prefix="roadeta-") as storage, redirect_stdout(StringIO()):
         tune.Tuner(
             trial,
             param_space={"number": tune.grid_search(list(range(trials)))},

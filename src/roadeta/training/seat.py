@@ -67,6 +67,6 @@ class Seat:
         return values
 
 
-def _add_gradients(state: None, bucket: distributed.GradBucket) -> torch.futures.Future[Tensor]:
+def _add_gradients(state: None, bucket: Any) -> torch.futures.Future[Tensor]:
     """In place of DDP's mean."""
     return distributed.all_reduce(bucket.buffer(), async_op=True).get_future().then(lambda done: done.value()[0])

@@ -100,7 +100,7 @@ def with_choice(settings: Settings, choice: Mapping[str, Any]) -> Settings:
 
 def write_config(settings: Settings, out: str | Path) -> list[str]:
     """Paths are made absolute, since a config's are relative to its own folder. Returns notes on what is missing."""
-    config, notes = {}, []
+    config, notes = dict[str, Any](), []
     for key in INPUTS:
         given = getattr(settings, key)
         sources = given if isinstance(given, list) else [] if given is None else [given]
@@ -110,7 +110,7 @@ def write_config(settings: Settings, out: str | Path) -> list[str]:
             names = [str(name if is_s3(name) else Path(name).expanduser().absolute()) for name in sources]
             config[key] = names if isinstance(given, list) else names[0]
     left_out = dict.fromkeys((*INPUTS, *OUTPUTS, "trials"), True) | {"cluster": {"search"}}
-    config |= settings.model_dump(mode="json", exclude=left_out, exclude_unset=True)  # type: ignore[arg-type]
+    config |= settings.model_dump(mode="json", exclude=left_out, exclude_unset=True)
     with atomic_path(out) as draft:
         draft.write_text(yaml.safe_dump({key: value for key, value in config.items() if value != {}}, sort_keys=False))
     return notes
