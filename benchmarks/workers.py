@@ -14,7 +14,7 @@ from roadeta.cluster.compute import computing
 from roadeta.core.outcome import silent
 from roadeta.core.settings import Settings
 from roadeta.matching.passages import PassageFinder
-from roadeta.model.trained import TrainedModel
+from roadeta.registry.models import load_model
 from roadeta.scoring.live import LiveData
 from roadeta.scoring.scorer import Scorer
 from roadeta.tables.read import read_table
@@ -35,7 +35,7 @@ def run(data: Path) -> list[Row]:
 
 def sf_tasks(data: Path) -> dict:
     """For each, a function, a job to repeat, and the job's rows."""
-    model, settings = TrainedModel.load(model_of("sf")), settings_of(data, "sf")
+    model, settings = load_model(model_of("sf")), settings_of(data, "sf")
     points = read_table(settings.points, "points", settings, model.zone).frame.sort("vehicle_id").head(POINTS)
     queries = read_table(data / "sf" / "queries.parquet", "queries", settings, model.zone, settings.attribute).frame
     queries = queries.head(QUERIES)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
 from roadeta.model.graph import Graph
@@ -67,6 +68,6 @@ class Seat:
         return values
 
 
-def _add_gradients(state: None, bucket: Any) -> torch.futures.Future[Tensor]:
-    """In place of DDP's mean."""
+def _add_gradients(state: None, bucket: distributed.GradBucket) -> Future[Tensor]:  # type: ignore[name-defined]
+    """In place of DDP's mean. DDP checks these annotations."""
     return distributed.all_reduce(bucket.buffer(), async_op=True).get_future().then(lambda done: done.value()[0])
