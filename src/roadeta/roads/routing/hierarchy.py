@@ -47,7 +47,8 @@ def contract(node_count: int, tail: Array, head: Array) -> tuple[Array, Hierarch
 def _neighbours(node_count: int, tail: Array, head: Array) -> tuple[Array, Array]:
     """Each node's neighbours in either direction, once each and without itself."""
     one, other = np.append(tail, head).astype(np.int64), np.append(head, tail)
-    node, neighbour = np.divmod(np.unique((one * node_count + other)[one != other]), node_count)
+    pairs = np.sort((one * node_count + other)[one != other])  # `np.unique` hashes, and is far slower here
+    node, neighbour = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], node_count)
     return pointers(np.bincount(node, minlength=node_count)), neighbour
 
 
