@@ -3,7 +3,8 @@
 - **Segment times** are compared with the true means at 03:30, 08:30, 12:30 and 17:30 of the training workdays, waits
   included. The error is the sum of absolute errors over the sum of true times.
 - **Vans** stop for one to five minutes at each address and keep sending fixes. The model gets those fixes alone, with
-  no table of stops, and is asked about the next day's drives between stops.
+  no table of stops, and is asked about the drives between stops, whose true durations it never sees. On the training
+  days, this shows what the stops do; on the next day, that day's own traffic adds to it.
 - **Corrupt trips**: in a trip log, one row in twenty has a meter left on, zero seconds, or another row's destination.
 """
 
@@ -36,7 +37,7 @@ def run(data: Path) -> list[Row]:
     with TemporaryDirectory() as folder:
         town = simulate(Path(folder, "town"), **TOWN)
         vans = simulate(Path(folder, "vans"), deliveries=True, **TOWN)
-        return [*segment_times(town), vans_with_stops(vans), corrupt_trips(town)]
+        return [*segment_times(town), *vans_with_stops(vans), corrupt_trips(town)]
 
 
 def segment_times(town: Town) -> list[Row]:
@@ -69,11 +70,18 @@ def segment_times(town: Town) -> list[Row]:
     ]
 
 
-def vans_with_stops(town: Town) -> Row:
-    model = train(town, points=town.points)
-    bias = figures(model, town, live=town.live)["bias_pct"]
-    note = f"with live data; {figures(model, town)['bias_pct']:+.1f}% without"
-    return Row("Bias of `mean_s`, vans with stops", f"{bias:+.1f}%", note=note)
+def vans_with_stops(town: Town) -> list[Row]:
+    model, drives = train(town, points=town.points), pl.read_parquet(town.trips)
+    own_days, next_day = figures(model, drives), figures(model, town.truth, live=town.live)
+    slower = town.truth["duration_s"].mean() / drives["duration_s"].mean() - 1
+    return [
+        Row("Bias of `mean_s` for vans, training days", f"{own_days['bias_pct']:+.1f}%"),
+        Row(
+            "Bias of `mean_s` for vans, next day, with live data",
+            f"{next_day['bias_pct']:+.1f}%",
+            note=f"that day's drives took {slower:+.1%} against the training days'",
+        ),
+    ]
 
 
 def corrupt_trips(town: Town) -> Row:
@@ -84,7 +92,7 @@ def corrupt_trips(town: Town) -> Row:
         pl.when(fault == 0).then(meter_left_on_s).when(fault == 1).then(0).otherwise("duration_s").alias("duration_s"),
         *(pl.when(fault == 2).then(pl.col(end).reverse()).otherwise(end) for end in ("dest_lat", "dest_lon")),
     )
-    clean_s, spoilt_s = (figures(train(town, trips=log), town)["mae_s"] for log in (trips, spoilt))
+    clean_s, spoilt_s = (figures(train(town, trips=log), town.truth)["mae_s"] for log in (trips, spoilt))
     note = f"{spoilt_s:.1f} s against {clean_s:.1f} s"
     return Row(f"Mean error with {CORRUPT_SHARE:.0%} corrupt trips", f"{spoilt_s / clean_s - 1:+.1%}", note=note)
 
@@ -96,6 +104,6 @@ def train(town: Town, **sources: object) -> TrainedModel:
     return fit_model(observe_days(settings, network, router)[0], network, router, settings).model
 
 
-def figures(model: TrainedModel, town: Town, live: Path | None = None) -> dict[str, float]:
-    etas = Predictor(model).score(town.queries, live=live)
-    return summarise(etas.with_columns(town.truth["duration_s"])).row(0, named=True)
+def figures(model: TrainedModel, trips: pl.DataFrame, live: Path | None = None) -> dict[str, float]:
+    etas = Predictor(model).score(trips.drop("duration_s"), live=live)
+    return summarise(etas.with_columns(trips["duration_s"])).row(0, named=True)

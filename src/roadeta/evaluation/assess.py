@@ -15,7 +15,7 @@ from roadeta.evaluation.assessment import CALIBRATION_LEVELS, HORIZONS, MODEL, N
 from roadeta.evaluation.baselines import Baselines, Times, fit_baselines
 from roadeta.evaluation.cases import IS_FEED, as_trips, cases_of, live_of, sample_sources
 from roadeta.evaluation.slices import slice_labels
-from roadeta.matching.routes import merge_paths
+from roadeta.matching.merge import merge_paths
 from roadeta.model.trained import TrainedModel
 from roadeta.tables.times import local
 

@@ -32,7 +32,7 @@ def write_report(
     page = environment.from_string((assets / "report.html").read_text("utf-8")).render(
         style=(assets / "report.css").read_text("utf-8"),
         script=(assets / "map.js").read_text("utf-8"),
-        title=title or model.settings.name,
+        title=title or f"Model {model.settings.name}",
         version=model.version,
         assessment=assessment,
         summary={row["method"]: row for row in assessment.summary.iter_rows(named=True)},

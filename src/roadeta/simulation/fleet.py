@@ -91,7 +91,8 @@ def drive_fleet(
     shift_end = clock + SHIFT_S
 
     # All shifts advance together: by one trip in the outer loop, and by one block in the inner.
-    passages, here = [], _draw_addresses(streets, len(vehicle), rng)
+    passages: list[tuple[Array, ...]] = []
+    here = _draw_addresses(streets, len(vehicle), rng)
     while (working := clock < shift_end).any():
         goal = _draw_goals(streets, here, rng)
         origin, here = drivers.choose_sides(habit, here, goal, may_turn=not deliveries)

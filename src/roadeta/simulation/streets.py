@@ -95,7 +95,9 @@ def plan_streets(size: int, rng: np.random.Generator) -> Streets:
     numbered = csr_array((np.arange(1, len(tail) + 1), (tail, head)), shape=(junctions, junctions))
     main_axes = np.zeros((junctions, 2), bool)
     main_axes[head[rank < RESIDENTIAL], north_south[rank < RESIDENTIAL].astype(int)] = True
-    return Streets(tail, head, numbered[head, tail] - 1, rank, _names(grid)[street], shape, main_axes.all(axis=1))
+    return Streets(
+        tail, head, numbered[head, tail] - 1, rank, _names(grid)[street], shape, main_axes[:, 0] & main_axes[:, 1]
+    )
 
 
 def _grid(half: int) -> pl.DataFrame:
@@ -181,7 +183,7 @@ def write_osm(streets: Streets, path: Path) -> None:
         for node, node_lat, node_lon in zip(nodes, lat[drawn].flat[first], lon[drawn].flat[first], strict=True):
             tags = {"highway": "traffic_signals"} if node in signals else {}
             writer.add_node(osmium.osm.mutable.Node(id=int(node), location=(node_lon, node_lat), tags=tags))
-        for way, (block, refs) in enumerate(zip(drawn, way_nodes.tolist(), strict=True), start=1):
+        for way, (block, refs) in enumerate(zip(drawn.tolist(), way_nodes.tolist(), strict=True), start=1):
             writer.add_way(osmium.osm.mutable.Way(id=way, nodes=refs, tags=_way_tags(streets, block)))
 
 

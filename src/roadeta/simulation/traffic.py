@@ -63,7 +63,7 @@ def make_traffic(streets: Streets, days: int, jam: Jam | None, rng: np.random.Ge
     slowdown = _rush_hours(streets, days, rng)
     main = np.flatnonzero(streets.rank < RESIDENTIAL)
     for _ in range(days * max(len(main) // MAIN_BLOCKS_PER_DAILY_JAM, 3)):
-        start = rng.integers(days) * DAY_S + rng.uniform(6, 20) * HOUR_S
+        start = int(rng.integers(days)) * DAY_S + rng.uniform(6, 20) * HOUR_S
         _add_jam(slowdown, streets, rng.choice(main, 1), start, rng.uniform(0.7, 2) * HOUR_S, rng.uniform(2.5, 5))
     if jam:
         distance_m = np.linalg.norm(streets.middle - [jam.east_m, jam.north_m], axis=1)

@@ -4,6 +4,7 @@ import shutil
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import polars as pl
 
@@ -18,8 +19,8 @@ from roadeta.workflows.score import score
 from roadeta.workflows.train import train
 
 NAME = "roadeta-demo"
-TOWN = {"size": 25, "days": 8, "vehicles": 40}
-EFFORT = 0.2  # of a default training, to keep the wait short
+TOWN: dict[str, Any] = {"size": 25, "days": 8, "vehicles": 40}
+EFFORT = 0.6  # of a default training, to keep the wait short
 ETAS, REPORT = "etas.parquet", "report.html"
 MANIFEST = ".roadeta-demo.sha256"  # the checksums of what a demo wrote: only those files may be replaced
 
