@@ -38,13 +38,17 @@ def test_each_row_of_a_trip_starts_where_and_when_the_last_ended(seen, part):
     assert joins.filter("same_trip")["meets"].all()
 
 
-def test_a_whole_trip_is_the_sum_of_its_labels(seen, observed):
-    def totals(frame):
-        length_m = Paths.from_frame(frame).total(observed[1].length_m)
-        return frame.with_columns(length_m=length_m).group_by("trip").agg(pl.col("length_m", "duration_s").sum())
+def test_a_whole_trip_is_the_sum_of_its_labels():
+    network = town_network()
+    found = observe(drive("jGBCHMNIm", every_s=7, waits={"C": 40}), network)
+    trips, labels = (Paths.from_frame(frame).total(network.length_m).sum() for frame in (found.trips, found.labels))
+    assert trips == pytest.approx(labels)
+    assert found.trips["duration_s"].item() == found.labels["duration_s"].sum() == 180
 
-    both = totals(seen[0].trips).join(totals(seen[0].labels), on="trip", how="left")
-    np.testing.assert_allclose(both["length_m", "duration_s"], both["length_m_right", "duration_s_right"], rtol=1e-4)
+
+def test_a_whole_trip_runs_from_parking_to_parking():
+    trips = observe(drive("aBGLt", every_s=20, waits={"a": 605, "t": 600}), town_network()).trips
+    assert trips.select(pl.col("start_at") - START, "duration_s").rows() == [pytest.approx((605, 60), abs=3)]
 
 
 def test_live_data_reports_a_wait_once_the_vehicle_moves_on():

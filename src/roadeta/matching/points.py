@@ -32,7 +32,7 @@ def observations(source: str, paths: Paths, rows: pl.DataFrame, **columns: Array
 def labels_and_trips(drives: Drives, settings: MatchSettings, tally: Tally) -> tuple[pl.DataFrame, ...]:
     """Stay-to-stay observations, and the whole trips that they add up to.
 
-    The moves into and out of parking are left out too: they hold an unknown part of the stop.
+    The moves into and out of parking are no labels: they hold an unknown part of the stop.
     """
     traces, course, parked = drives.traces, drives.course, drives.parked
     driven = ~course.first & ~parked & ~np.roll(parked, 1)
@@ -40,24 +40,49 @@ def labels_and_trips(drives: Drives, settings: MatchSettings, tally: Tally) -> t
     first, ends_run = ~driven[rows - 1], np.roll(course.first, -1)[rows]
     start_fix = traces.ptr[drives.stay[rows - 1]]
     end_fix = np.where(ends_run, traces.ptr[drives.stay[rows] + 1] - 1, traces.ptr[drives.stay[rows]])
-    at, paths = traces.fixes["timestamp"].to_numpy(), drives.paths.take(rows)
-
-    def between(paths: Paths, start: Array, end: Array, trip: Array) -> pl.DataFrame:
-        attributes = traces.fixes.select("unit", ATTRIBUTES)[start]
-        times = {"start_at": at[start], "duration_s": at[end] - at[start], "known_at": at[end]}
-        return observations("points", paths, attributes, trip=trip, **times)
-
-    labels = between(paths, start_fix, end_fix, np.cumsum(first) - 1)
+    at = traces.fixes["timestamp"].to_numpy()
+    start_at, end_at = at[start_fix], at[end_fix]
+    labels = observations(
+        "points",
+        drives.paths.take(rows),
+        traces.fixes.select("unit", ATTRIBUTES)[start_fix],
+        trip=np.cumsum(first) - 1,
+        start_at=start_at,
+        duration_s=end_at - start_at,
+        known_at=end_at,
+    )
     last = np.roll(first, -1)
-    origin, destination = start_fix[first], end_fix[last]
-    ends = [traces.fixes[name][fix] for fix in (origin, destination) for name in ("lat", "lon")]
-    trips = between(join(paths, first), origin, destination, np.arange(len(origin)))
-    length_m = course.along_m[rows[last]] - course.along_m[rows[first] - 1]
-    trips = trips.with_columns(**dict(zip(ENDS, ends, strict=True))).filter(length_m >= settings.min_trip_m)
+    trips = _whole_trips(drives, rows[first], rows[last], start_at[first], end_at[last], settings)
 
     traces.drop(tally, "points: parked", drives.stay[parked])
     traces.drop(tally, "points: no neighbour to pair with", drives.stay[~parked & ~driven & ~np.roll(driven, -1)])
     return labels, trips
+
+
+def _whole_trips(
+    drives: Drives, first: Array, last: Array, start_at: Array, end_at: Array, settings: MatchSettings
+) -> pl.DataFrame:
+    """A trip for each run of labels, given as the rows of its first and last moves and the time that it spans.
+
+    A trip also takes in the moves out of and into parking, at its own pace. They hold the turning round that trips
+    between real addresses need, and which a planned route misses.
+    """
+    traces, course = drives.traces, drives.course
+    usual_s = course.free_flow_s
+    origin = first - 1 - ~course.first[first - 1]
+    goal = last + ~np.roll(course.first, -1)[last]
+    pace = (end_at - start_at) / np.maximum(usual_s[last] - usual_s[first - 1], 1)
+    setting_off = np.maximum(start_at - pace * (usual_s[first - 1] - usual_s[origin]), course.leave_at[origin])
+    pulling_in = np.minimum(end_at + pace * (usual_s[goal] - usual_s[last]), course.arrive_at[goal])
+    start_at, end_at = np.minimum(start_at, setting_off), np.maximum(end_at, pulling_in)
+
+    ptr, moves = ranges(origin + 1, goal + 1)
+    paths = join(drives.paths.take(moves), moves == origin[owners(ptr)] + 1)
+    origins, goals = traces.fixes[traces.ptr[drives.stay[origin]]], traces.fixes[traces.ptr[drives.stay[goal] + 1] - 1]
+    ends = [fixes[name] for fixes in (origins, goals) for name in ("lat", "lon")]
+    trips = observations("points", paths, origins, start_at=start_at, duration_s=end_at - start_at, known_at=end_at)
+    is_long = course.along_m[goal] - course.along_m[origin] >= settings.min_trip_m
+    return trips.with_columns(**dict(zip(ENDS, ends, strict=True))).filter(is_long)
 
 
 def warm_up_s(settings: MatchSettings) -> float:

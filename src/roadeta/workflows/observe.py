@@ -29,7 +29,7 @@ from roadeta.tables.read import read_table
 from roadeta.tables.times import local, parse_time
 from roadeta.tables.write import atomic_path
 
-FORMAT = 3  # of a cached day. Raise it whenever the same rows would give other observations
+FORMAT = 4  # of a cached day. Raise it whenever the same rows would give other observations
 UNUSED_DAYS = 30  # a cached day that no run has asked for in this long is deleted
 STRAY_ROWS = 100  # a date with fewer rows, none of them usable, comes from a wrong clock and is no day
 
