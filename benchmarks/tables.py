@@ -1,4 +1,4 @@
-"""San Francisco's queries, repeated over six weeks, are saved in each form and read by the reader that every command uses.
+"""San Francisco's queries, repeated over six weeks, are saved in each form and read as every command reads them.
 The peer is `pandas.read_csv` and `to_datetime`, told the separator, decimal mark and time format. `check` runs on
 all of San Francisco's training files, with its map already cached.
 """

@@ -1,5 +1,6 @@
 import pytest
 
+import roadeta.registry  # noqa: F401 (it turns off MLflow's telemetry, before any test imports MLflow)
 from roadeta.core.settings import Settings
 from roadeta.evaluation.baselines import fit_baselines
 from roadeta.roads.routing.router import Router

@@ -15,7 +15,7 @@ def thread_count() -> int:
 
 
 def map_blocks(work: Callable[[int, int], T], count: int, block: int) -> list[T]:
-    """Call `work(start, stop)` on consecutive blocks of `range(count)`, at least once, and keep the results in order."""
+    """Call `work(start, stop)` on consecutive blocks of `range(count)`, at least once. The results keep their order."""
     starts = range(0, max(count, 1), block)
     stops = [min(start + block, count) for start in starts]
     if len(starts) == 1 or thread_count() == 1:

@@ -10,7 +10,7 @@ from roadeta.model.batch import Batch
 from roadeta.model.layers import zeroed
 from roadeta.model.road_encoder import Roads
 from roadeta.model.shape import SEGMENT_RANK, TURN_RANK, Shape
-from roadeta.traffic.clock import BANDS, MOMENT_FEATURES
+from roadeta.traffic.clock import BANDS, MOMENT_FEATURES, features_heeded
 
 WIDTH, LEARNED_WIDTH = 48, 16
 CLOCK_WIDTH = MOMENT_FEATURES.shape[1] + LEARNED_WIDTH
@@ -25,8 +25,11 @@ class Clocks(NamedTuple):
 class Clock(nn.Module):
     """Local time, weekday, holiday and the trip's attributes."""
 
+    heeded: Tensor
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
+        self.register_buffer("heeded", torch.from_numpy(features_heeded(shape.weekdays)), persistent=False)
         self.moment = nn.Linear(MOMENT_FEATURES.shape[1], WIDTH)
         self.attributes = nn.ModuleList(
             nn.Embedding(1 + count, WIDTH, padding_idx=0) for count in shape.attribute_values
@@ -38,6 +41,7 @@ class Clock(nn.Module):
         self.state = nn.Linear(WIDTH, LEARNED_WIDTH)
 
     def forward(self, moments: Tensor, attributes: Tensor) -> Clocks:
+        moments = moments * self.heeded
         hidden = self.moment(moments)
         for column, embedding in enumerate(self.attributes):
             hidden = hidden + 4 * embedding(attributes[:, column])

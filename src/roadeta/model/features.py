@@ -12,7 +12,7 @@ def segment_features(network: Network, centre: tuple[float, float], spread_km: f
     position = to_km(*network.locate(np.arange(network.segment_count), 0.5), centre) / spread_km
     first, last = network.shape_ptr[:-1], network.shape_ptr[1:] - 1
     bearing = np.arctan2(network.shape_x[last] - network.shape_x[first], network.shape_y[last] - network.shape_y[first])
-    columns = [
+    columns: list[Array] = [
         np.eye(len(ROAD_CLASSES), dtype=np.float32)[network.road_class],
         np.log(network.length_m / 100 + 0.03) / 1.5,
         np.log(network.speed_kmh / 40),

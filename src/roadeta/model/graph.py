@@ -37,9 +37,9 @@ class Graph:
 
     @classmethod
     def of(cls, source: Array, target: Array, nodes: int, pooled: Array | None = None) -> "Graph":
-        ends = [torch.tensor(end, dtype=torch.int64) for end in (source, target)]
-        degrees = [torch.bincount(end, minlength=nodes).float() for end in reversed(ends)]
-        return cls(*ends, *degrees, torch.arange(nodes) if pooled is None else torch.tensor(pooled))  # type: ignore[call-arg]
+        sources, targets = (torch.tensor(end, dtype=torch.int64) for end in (source, target))
+        into, out_of = (torch.bincount(end, minlength=nodes).float() for end in (targets, sources))
+        return cls(sources, targets, into, out_of, torch.arange(nodes) if pooled is None else torch.tensor(pooled))
 
     def to(self, device: torch.device) -> "Graph":
         moved = {

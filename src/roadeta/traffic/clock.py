@@ -60,12 +60,24 @@ MOMENT_FEATURES = np.hstack([MOMENT_BANDS, _features()]).astype(np.float32)  # [
 MOMENT_HOUR = _off * 24 + _slot // 12  # [moments]: 48 hours, of working days and then of days off
 
 
+def features_heeded(weekdays: list[int]) -> Array:
+    """float32 [features]: a mask that leaves only these weekdays apart from other days of their type."""
+    own = np.append(np.isin(np.arange(7), weekdays), 6 in weekdays)  # a holiday goes with Sunday
+    return np.concatenate([np.ones(MOMENT_FEATURES.shape[1] - len(own)), own]).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Calendar:
     """A place's local time, weekends and public holidays."""
 
     zone: str
     country: str
+
+    @property
+    def weekend_eves(self) -> list[int]:
+        """The working days that a weekend day follows: Friday, in most places."""
+        weekend = _holidays(self.country).weekend
+        return [day for day in range(7) if day not in weekend and (day + 1) % 7 in weekend]
 
     def moments(self, slots: Array) -> Array:
         """int16: the moment of each slot."""

@@ -78,6 +78,7 @@ class Batches:
         self.job, self.stage, self.rank, self.workers = job, job.stage, rank, workers
         self.sampler = RoadSampler(job.world, job.history, 0 if job.shape.layer == "none" else job.shape.blocks)
         self.frozen = cache(lambda version: self.sampler.encode(gnn, version))
+        self.responses = cache(lambda version: gnn.traffic.responses(self.frozen(version).state))
         self.lessons = (job.spans, job.trips)
         since = job.live.first_slot if job.live else 0
         self.rows = [
@@ -183,14 +184,19 @@ class Batches:
         if self.workers > 1:
             draws = [draw.take(np.flatnonzero(draw.column % self.workers == self.rank)) for draw in draws]
             draws = [draw._replace(column=draw.column // self.workers) for draw in draws]
-        inputs = TrafficInputs(
+        inputs = self.traffic_inputs(live, version, snapshots[mine], reach[mine])
+        return inputs._replace(windows=inputs.windows * torch.from_numpy(volume[mine, None, None])), draws
+
+    def traffic_inputs(
+        self, live: Live, version: int, snapshots: Array, reach: Array | float = np.inf
+    ) -> TrafficInputs:
+        return TrafficInputs(
             self.traffic_graph,
             torch.from_numpy(live.watch.edge_features),
             self.frozen(version).state[live.watch.segment],
-            torch.from_numpy(self.ledger.windows(snapshots[mine], reach[mine]) * volume[mine, None, None]),
-            torch.from_numpy(MOMENT_FEATURES[live.moments[snapshots[mine] - live.first_slot]]),
+            torch.from_numpy(self.ledger.windows(snapshots, reach)),
+            torch.from_numpy(MOMENT_FEATURES[live.moments[snapshots - live.first_slot]]),
         )
-        return inputs, draws
 
 
 def _draw(lessons: Lessons, rows: Array) -> Draw:

@@ -6,12 +6,12 @@ import numpy as np
 
 from roadeta.core.settings import Settings
 from roadeta.traffic.drives import Drives
-from roadeta.training.job import Stage
+from roadeta.training.job import HEADS, Stage
 
 # A step's work, counted in steps of drives: a turn in the road encoder, a node in the traffic encoder, and overhead.
 TURN_WORK, NODE_WORK, DRIVE_WORK, STEP_WORK = 3, 12, 10, 30_000
 SEGMENTS_WORK, TRAFFIC_WORK = 2.4e8, 3.0e8
-FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 4000
+FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 5000
 NODES_IN_BATCH = 10_000
 HEAD_DECAY = 4  # the route head alone sees each trip many times
 
@@ -32,7 +32,8 @@ def segments_stage(spans: Drives, trips: Drives, turns: int, settings: Settings)
 
 def routes_stage(trips: Drives, settings: Settings) -> Stage:
     count = min(int(np.clip(trips.size / 400, 256, 2048)), trips.size)
-    stage = _stage("routes", ["head"], min(MOST_ROUTE_STEPS, 10 * trips.size / max(count, 1)), 0, count, 0, settings)
+    steps = min(MOST_ROUTE_STEPS, 12 * trips.size / max(count, 1))
+    stage = _stage("routes", HEADS, steps, 0, count, 0, settings)
     return replace(stage, weight_decay=stage.weight_decay * HEAD_DECAY)
 
 

@@ -137,7 +137,7 @@ def _typical_s(network: Network) -> Array:
 
 
 def _remembered(slots: Array, spans: Drives, split: Split, half_life: float, rng: np.random.Generator) -> Array:
-    """Draws which of the drives that start in these slots to keep. The chance halves with every `half_life` later spans."""
+    """Draws which of the drives in these slots to keep. The chance halves with every `half_life` later spans."""
     ordered = np.sort(spans.snapshot[~split.validates(spans.snapshot)])
     return rng.random(len(slots)) <= 0.5 ** ((len(ordered) - np.searchsorted(ordered, slots)) / max(half_life, 1))
 

@@ -58,7 +58,7 @@ def gather_examples(days: Sequence[Day], network: Network, names: Sequence[str],
     for day in days:
         labels = day.labels().filter(pl.col("segments").list.len() > 0).collect()
         feed = labels.filter(source="feed")
-        spans.append(_sample(_spans(labels.filter(source="points"), rng), label_share, rng))
+        spans.append(_sample(join_spans(labels.filter(source="points"), rng), label_share, rng))
         fed.append(_sample(pl.concat([feed, _chains(feed, network, rng)]), label_share, rng))
         trips.append(_sample(day.trips().filter(pl.col("segments").list.len() > 0).collect(), trip_share, rng))
     feed, whole = pl.concat(fed), pl.concat(trips)
@@ -97,7 +97,7 @@ def _fill_in(
     return pl.concat([logged, thin])
 
 
-def _spans(labels: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+def join_spans(labels: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     """Join each trip's consecutive observations into spans, all of about one length that is drawn for the trip."""
     if labels.is_empty():
         return labels

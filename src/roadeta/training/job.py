@@ -13,6 +13,7 @@ from roadeta.traffic.watch import Watch
 
 Weights = dict[str, Array]
 Log = Callable[[Mapping[str, float], int], None]  # metrics, and the step
+HEADS = ["head", "live_head"]
 
 
 @dataclass(frozen=True)

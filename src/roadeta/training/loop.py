@@ -11,7 +11,7 @@ from roadeta.model.gnn import Gnn
 from roadeta.model.shape import Shape
 from roadeta.training.batches import Batches, Sample, Summarised
 from roadeta.training.checkpoint import Checkpoint, Progress
-from roadeta.training.job import Job, Log, Result, Stage, Weights
+from roadeta.training.job import HEADS, Job, Log, Result, Stage, Weights
 from roadeta.training.objective import Objective
 from roadeta.training.seat import Seat
 from roadeta.training.summaries import Summaries
@@ -63,7 +63,7 @@ class Learner:
 
     def __init__(self, job: Job, seat: Seat) -> None:
         self.stage, self.seat = job.stage, seat
-        source = Summaries if job.stage.trains == ["head"] else Batches
+        source = Summaries if job.stage.trains == HEADS else Batches
         self.batches = source(job, frozen_gnn(job.shape, job.weights), seat.rank, seat.workers)  # made on the CPU
         self.gnn, follower = frozen_gnn(job.shape, job.weights), frozen_gnn(job.shape, job.weights)
         for gnn in (self.gnn, follower):

@@ -70,16 +70,10 @@ def fit_model(
     progress("examples and history", 0, 0)
     training = Training(sorted(days, key=lambda day: day.date), router, settings, parent, run_loop, log, progress)
     training.fit_clock()
-    if training.course.leans_on_plans:
-        # Segment times can only be learned from planned routes, so those are settled first, on history's estimates.
-        training.freeze_planner()
-        training.count_history()
-        training.fit_segments()
-    else:
-        training.fit_segments()
-        training.freeze_planner()
-    training.fit_routes()
+    training.freeze_planner()
+    training.fit_segments()
     training.fit_traffic()
+    training.fit_routes()
     training.calibrate()
     model = training.model()
     held_out = replace(model, seen_until=training.course.split.validation_from * SLOT_S - 1e-3)
@@ -109,7 +103,7 @@ class Training:
         self.course = Course.of(self.days, self.network, self.settings, self.parent, self.rng)
         if self.parent and self.parent.network.fingerprint == self.network.fingerprint:
             self.course = self.course.replanned(self.parent.planning)
-        self.world, self.shape = lay_out(self.course, self.settings.gnn, self.parent)
+        self.world, self.shape = lay_out(self.course, len(self.days), self.settings.gnn, self.parent)
         self.weights = first_weights(self.shape, self.world, self.course, self.settings.seed, self.parent)
         self.count_history()
         seen_s = self.coverage * self.history.segment_prior_s
@@ -131,20 +125,18 @@ class Training:
         self.run(budget.clock_stage(self.course.sums(), self.course.trips(), self.settings))
 
     def fit_segments(self) -> None:
-        """Road encoder and clock, on the sums over spans. The route head joins in, on the trips as they stand."""
+        """Road encoder and clock, on the sums over spans. The route head joins in, on given and planned trips."""
         stage = budget.segments_stage(self.course.sums(), self.course.trips(), self.network.turn_count, self.settings)
         start, best = self.weights, self.run(stage)
-        if self.parent or not 0 < best < stage.steps * EARLY_SHARE:
+        seen_all = best * stage.spans >= self.course.sums().size
+        if self.parent or not seen_all or best >= stage.steps * EARLY_SHARE:
             return
         # The data ran out before the budget did. Runs from one start differ mostly in the noise that they fit.
         runs = [self.weights]
         for again in range(1, SHORT_RUNS):
             self.weights = start
-            self.run(
-                replace(
-                    stage, name=f"{stage.name} run {again + 1}", steps=best * 4 // 3, seed=stage.seed + 1000 * again
-                )
-            )
+            name, seed = f"{stage.name} run {again + 1}", stage.seed + 1000 * again
+            self.run(replace(stage, name=name, steps=best * 4 // 3, seed=seed))
             runs.append(self.weights)
         self.weights = {name: np.mean([run[name] for run in runs], axis=0) for name in start}
 
@@ -155,13 +147,12 @@ class Training:
         costs = learn_costs(self.estimator(), self.router, course.attributes.default_codes, course.driven, self.rng)
         self.planning = Planning(self.router, costs, course.timetable.calendar)
         self.course = course.replanned(self.planning)
-
-    def fit_routes(self) -> None:
         self.shape = within_reach(self.shape, self.course.learned(self.course.trips()), self.network)
-        self.run(budget.routes_stage(self.course.trips(), self.settings))
+        if self.course.leans_on_plans:
+            self.count_history()
 
     def fit_traffic(self) -> None:
-        """The live parts alone, so that answers without live data stay as they are."""
+        """The live parts alone."""
         self.progress("live features", 0, 0)
         estimator, zone = cache(self.estimator), self.course.timetable.calendar.zone
         events, rows, nodes = [], 0, len(self.watch.segment)
@@ -181,6 +172,10 @@ class Training:
         slots = len(events) * SLOTS_PER_DAY
         self.run(budget.traffic_stage(self.course.sums(), self.course.trips(), nodes, slots, self.settings))
 
+    def fit_routes(self) -> None:
+        """The route head, with and without live traffic, so that it does not put one day's jam down to the clock."""
+        self.run(budget.routes_stage(self.course.trips(), self.settings))
+
     def calibrate(self) -> None:
         self.progress("calibration", 0, 0)
         trips = self.course.trips()
@@ -194,7 +189,7 @@ class Training:
         self.progress("refit", 0, 0)
         self.course = replace(self.course, refitting=True)
         self.count_history()
-        for stage in (self.finished[name] for name in ("segments", "routes", "traffic") if name in self.finished):
+        for stage in (self.finished[name] for name in ("segments", "traffic", "routes") if name in self.finished):
             steps, rate = round(stage.steps * REFIT_STEPS), self.settings.training.learning_rate * GENTLE_RATE
             self.run(replace(stage, name=f"{stage.name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1))
 
@@ -207,7 +202,7 @@ class Training:
             return 0
         sums, trips = self.course.sums(), self.course.trips()
         lessons = [self.course.lessons(drives) for drives in (sums if stage.spans else sums.take(np.arange(0)), trips)]
-        live = self.live if stage.snapshots else None
+        live = self.live if "live_head" in stage.trains else None
         job = Job(stage, self.shape, self.weights, self.world, self.history, lessons[0], lessons[1], live)
         self.weights, best = self.run_loop(job, self.log, self.progress)
         if not self.course.refitting:

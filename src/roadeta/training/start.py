@@ -26,6 +26,8 @@ LANDMARKS = 64
 FED_LIVE_DAYS = 7  # a feed is dense enough for earlier days to tell, and needs no matching
 # Only roads with data have an embedding, so its cost follows the data and not the map.
 FEWEST_PASSES, MOST_EMBEDDED = 1000, 200_000
+# A weekday seen only once or twice would be credited with whatever happened on it, such as a parade.
+FEWEST_DAYS_FOR_WEEKDAYS = 20
 
 
 def can_inherit(parent: TrainedModel, settings: Settings) -> bool:
@@ -33,7 +35,7 @@ def can_inherit(parent: TrainedModel, settings: Settings) -> bool:
     return parent.settings.gnn == settings.gnn and list(parent.attributes) == settings.attribute
 
 
-def lay_out(course: Course, settings: GnnSettings, parent: TrainedModel | None) -> tuple[World, Shape]:
+def lay_out(course: Course, days: int, settings: GnnSettings, parent: TrainedModel | None) -> tuple[World, Shape]:
     network, centre = course.timetable.network, course.timetable.centre
     sums = course.learned(course.sums())
     passes, turn_counts = passes_of(sums, network)
@@ -61,6 +63,7 @@ def lay_out(course: Course, settings: GnnSettings, parent: TrainedModel | None) 
         embedded=len(embedded),
         attribute_values=[len(values) for values in course.attributes.values.values()],
         live_days=FED_LIVE_DAYS if course.fed.any() else 1,
+        weekdays=list(range(7)) if days >= FEWEST_DAYS_FOR_WEEKDAYS else course.timetable.calendar.weekend_eves,
         spread_km=spread_km,
         length_m=[0, 1e6],
         planned=[0, 1],

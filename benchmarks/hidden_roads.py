@@ -1,0 +1,70 @@
+"""How well each layer guesses the times of roads that it never saw driven.
+
+A random fifth of San Francisco's 200 m squares is hidden: every observation that touches one is taken out of five days
+of GPS points. The figure is the mean error, on the next two days, over the stretches of two to five minutes with a
+fare aboard that have at least half their length on hidden roads. Models train with `effort` 0.5.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from benchmarks.ablations import LAYERS
+from benchmarks.harness import Row
+from benchmarks.variants import remembered
+from roadeta.core.arrays import Array, owners
+from roadeta.core.observations import Day
+from roadeta.core.paths import Paths
+from roadeta.core.settings import Settings
+from roadeta.core.settings.load import load_settings
+from roadeta.model.sightings import observed_drives
+from roadeta.roads.routing.router import Router
+from roadeta.roads.sources import load_network
+from roadeta.training.examples import join_spans
+from roadeta.training.stages import fit_model
+from roadeta.workflows.observe import observe_days
+
+SQUARE_M, HIDDEN_SHARE = 200, 0.2
+
+
+def run(data: Path) -> list[Row]:
+    return [Row(f"`{layer}`", f"{error_s(data, layer):.2f} s") for layer in LAYERS]
+
+
+def error_s(data: Path, layer: str) -> float:
+    inputs = {"map": data / "sf/map.osm.pbf", "points": data / "sf/train_points.parquet", "attribute": "occupied"}
+    period = {"since": "2008-05-17", "until": "2008-05-24"}
+    settings = load_settings(None, [f"gnn.layer={layer}", "training.effort=0.5"], **inputs, **period)
+    return remembered(f"hidden-{layer}", lambda: _measure(settings))
+
+
+def _measure(settings: Settings) -> float:
+    network, rng = load_network(settings), np.random.default_rng(0)
+    router = Router.build(network, settings.routing)
+    days = observe_days(settings, network, router)[0]
+    middle = np.column_stack(network.project(*network.locate(np.arange(network.segment_count), 0.5)))
+    square = np.unique(middle // SQUARE_M, axis=0, return_inverse=True)[1]
+    hidden = (rng.random(square.max() + 1) < HIDDEN_SHARE)[square]
+    with TemporaryDirectory() as scratch:
+        seen = [_without(day, hidden, Path(scratch, str(day.date))) for day in days[:-2]]
+        model = fit_model(seen, network, router, settings).model
+    spans = pl.concat(join_spans(day.labels().collect(), rng) for day in days[-2:])
+    spans = spans.filter(pl.col("attribute:occupied") == "1", pl.col("duration_s").is_between(120, 300))
+    drives = observed_drives(spans, model.estimator.timetable, model.codes)
+    drives = drives.where(drives.total(network.length_m * hidden) > drives.total(network.length_m) / 2)
+    usual_s = np.bincount(owners(drives.ptr), model.estimator.step_times(drives))
+    return float(np.abs(usual_s - drives.duration_s).mean())
+
+
+def _without(day: Day, hidden: Array, folder: Path) -> Day:
+    folder.mkdir()
+    for name in ("labels", "live", "trips"):
+        rows = getattr(day, name)().collect()
+        paths = Paths.from_frame(rows)
+        touches = np.bincount(owners(paths.ptr), hidden[paths.segment], len(rows)) > 0
+        cut = rows.with_columns(trip=pl.col("trip").rle_id().cast(pl.Int64) + pl.Series(np.cumsum(touches)))
+        cut.filter(~touches).write_parquet(folder / f"{name}.parquet")
+    return replace(day, folder=folder)
