@@ -23,7 +23,7 @@ def test_a_saved_model_gives_the_same_etas(trained, saved, town):
 
 def test_a_saved_model_is_json_and_plain_arrays(saved):
     files = [file for file in saved.rglob("*") if file.is_file()]
-    assert {file.suffix for file in files} <= {".json", ".npz", ".npy"}
+    assert {file.suffix for file in files} <= {".json", ".npz", ".parquet"}
     with np.load(saved / "model.npz", allow_pickle=False) as arrays:
         assert all(values.dtype != object for values in arrays.values())
 

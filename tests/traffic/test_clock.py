@@ -3,7 +3,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from roadeta.traffic.clock import HOLIDAY, MOMENT_FEATURES, SLOTS_PER_DAY, Calendar, features_heeded, slot_of
+from roadeta.traffic.clock import HOLIDAY, KINDS, SLOTS_PER_DAY, Calendar, slot_of
 
 BERLIN = Calendar("Europe/Berlin", "DE")
 
@@ -25,7 +25,7 @@ def test_a_zone_that_is_off_by_three_quarters_of_an_hour_has_its_local_moments()
 
 
 def test_the_small_hours_belong_to_the_day_before():
-    assert moment("2024-06-08T03:55+02:00") == 5 * SLOTS_PER_DAY - 1
+    assert moment("2024-06-08T03:55+02:00") == moment("2024-06-07T04:00+02:00") + SLOTS_PER_DAY - 1
 
 
 @pytest.mark.parametrize(("country", "day"), [("DE", HOLIDAY), ("FR", 3), ("", 3)])
@@ -33,15 +33,9 @@ def test_a_public_holiday_is_that_of_the_country(country, day):
     assert moment("2024-10-03T12:00+02:00", Calendar("Europe/Berlin", country)) // SLOTS_PER_DAY == day
 
 
-@pytest.mark.parametrize(("country", "friday", "eve"), [("DE", 4, 4), ("SA", 7 + 4, 3)])
-def test_the_weekend_is_that_of_the_country(country, friday, eve):
-    calendar = Calendar("UTC", country)
-    assert moment("2024-06-07T12:00Z", calendar) // SLOTS_PER_DAY == friday
-    assert calendar.weekend_eves == [eve]
-
-
-def test_only_heeded_weekdays_differ_from_the_rest_of_their_type():
-    noon = (MOMENT_FEATURES * features_heeded([4]))[96::SLOTS_PER_DAY]
-    assert [(noon[day] == noon[0]).all() for day in range(5)] == [True, True, True, True, False]
-    assert (noon[7 + 5] == noon[7 + 6]).all() and (noon[7 + 5] == noon[HOLIDAY]).all()
-    assert (noon[7 + 5] != noon[0]).any()
+@pytest.mark.parametrize(("country", "off", "eves"), [("DE", [3, 5, 6], [2, 4, 5]), ("SA", [4, 5], [3, 4])])
+def test_days_off_and_their_eves_are_those_of_the_country(country, off, eves):
+    """In the week of 9 May 2024, a Thursday and a holiday in Germany."""
+    week = np.array([moment(f"2024-05-{day:02}T12:00Z", Calendar("UTC", country)) for day in range(6, 13)])
+    eve, kind = np.divmod(week // SLOTS_PER_DAY, KINDS)
+    assert (np.flatnonzero(kind >= 7).tolist(), np.flatnonzero(eve).tolist()) == (off, eves)

@@ -10,7 +10,7 @@ SOURCE = pl.Enum(["points", "trips", "feed"])
 
 # Times are Unix seconds. A frame also has one `attribute_column` per attribute, null where its source has none.
 OBSERVATION = pl.Schema(
-    {
+    {  # type: ignore[arg-type]
         "source": SOURCE,
         # Rows that share a trip are adjacent and in time order, and each starts where and when the last one ended.
         "trip": pl.Int64,

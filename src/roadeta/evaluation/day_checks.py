@@ -13,7 +13,7 @@ from roadeta.evaluation.clock_shift import clock_shift_h
 from roadeta.evaluation.day_profile import SLOTS, SLOTS_PER_HOUR, Profile, UsualSpeeds, profile_of
 from roadeta.roads.network import Network
 from roadeta.tables.times import parse_time
-from roadeta.traffic.clock import HOLIDAY, SLOTS_PER_DAY, Calendar, slot_of
+from roadeta.traffic.clock import HOLIDAY, Calendar, slot_of
 
 LIKE_DAYS, KIN_DAYS = 8, 3
 FEWEST_ROWS = 10  # a smaller day can be neither judged nor judged by
@@ -56,7 +56,7 @@ def check_source(
 ) -> Iterator[tuple[date, str, str]]:
     """The date, check and message of each fault of one source, in order of date."""
     noons = np.array([parse_time(day, calendar.zone) + 43_200 for day in dates])
-    weekdays = calendar.moments(slot_of(noons)) // SLOTS_PER_DAY
+    weekdays = calendar.kinds(slot_of(noons))
     # Working days are 0 to 6 and days off 7 to 13. A holiday goes with the Sundays.
     weekday = dict(zip(dates, np.where(weekdays == HOLIDAY, 13, weekdays).tolist(), strict=True))
 

@@ -14,7 +14,7 @@ from roadeta.evaluation.slices import THIN_PASSES
 from roadeta.model.trained import TrainedModel
 from roadeta.roads.network import ROAD_CLASSES
 from roadeta.scoring.waits import waits_at_ends
-from roadeta.traffic.clock import HOLIDAY, SLOTS_PER_DAY, slot_of
+from roadeta.traffic.clock import HOLIDAY, slot_of
 
 MOST_SEGMENTS = 150_000
 WELL_DRIVEN_PASSES = 100
@@ -58,7 +58,7 @@ def _typical_days(model: TrainedModel) -> list[datetime]:
     zone, calendar = ZoneInfo(model.zone), model.planning.calendar
     first = datetime.combine(datetime.fromtimestamp(model.seen_until, zone), time(12), zone)
     noons = [first + timedelta(days=ahead) for ahead in range(1, 29)]
-    kinds = calendar.moments(slot_of(np.array([noon.timestamp() for noon in noons]))) // SLOTS_PER_DAY
+    kinds = calendar.kinds(slot_of(np.array([noon.timestamp() for noon in noons])))
     ordinary = [noon for noon, kind in zip(noons, kinds, strict=True) if kind != HOLIDAY]
     return [next(noon for noon in ordinary if noon.weekday() == weekday) for weekday in (WEDNESDAY, SUNDAY)]
 

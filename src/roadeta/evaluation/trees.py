@@ -43,7 +43,8 @@ def tree_features(network: Network, calendar: Calendar, trips: Trips, usual_s: A
     x0, y0 = network.project(*network.locate(paths.segment[paths.ptr[:-1]], paths.start))
     x1, y1 = network.project(*network.locate(paths.segment[paths.ptr[1:] - 1], paths.end))
     crow_m = np.hypot(x1 - x0, y1 - y0)
-    day_and_time = np.divmod(calendar.moments(slot_of(trips.depart_at)), SLOTS_PER_DAY)
+    slots = slot_of(trips.depart_at)
+    day_and_time = calendar.kinds(slots), calendar.moments(slots) % SLOTS_PER_DAY
 
     route = [free_flow_s, length_m, paths.total(network.signals), paths.total(network.stop_signs), *turns]
     # Trees cut along axes only, so they are given the diagonals too.

@@ -10,7 +10,7 @@ from roadeta.model.batch import Batch
 from roadeta.model.layers import zeroed
 from roadeta.model.road_encoder import Roads
 from roadeta.model.shape import SEGMENT_RANK, TURN_RANK, Shape
-from roadeta.traffic.clock import BANDS, MOMENT_FEATURES, features_heeded
+from roadeta.traffic.clock import BANDS, MOMENT_FEATURES, WEEKDAY_FEATURES
 
 WIDTH, LEARNED_WIDTH = 48, 16
 CLOCK_WIDTH = MOMENT_FEATURES.shape[1] + LEARNED_WIDTH
@@ -29,7 +29,8 @@ class Clock(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.register_buffer("heeded", torch.from_numpy(features_heeded(shape.weekdays)), persistent=False)
+        self.register_buffer("heeded", torch.ones(MOMENT_FEATURES.shape[1]), persistent=False)
+        self.heeded[-WEEKDAY_FEATURES:] = shape.weekdays
         self.moment = nn.Linear(MOMENT_FEATURES.shape[1], WIDTH)
         self.attributes = nn.ModuleList(
             nn.Embedding(1 + count, WIDTH, padding_idx=0) for count in shape.attribute_values

@@ -20,7 +20,7 @@ class Shape:
     embedded: int  # segments with an embedding of their own
     attribute_values: list[int]  # how many each attribute has
     live_days: int  # how far back the traffic encoder looks
-    weekdays: list[int]  # those with a pattern of their own, from Monday as 0; the rest are working days or days off
+    weekdays: bool  # each has a pattern of its own, beyond being a day off or the eve of one
     spread_km: float  # how far trips' ends typically lie from their centre
     # The route head is never asked about lengths or kinds of route outside those that it was trained on.
     length_m: list[float]  # least, most

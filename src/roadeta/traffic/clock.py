@@ -1,10 +1,10 @@
 """Time as the model sees it.
 
-A **slot** is a five-minute interval, counted from 1970. A **moment** is a slot's place in the local week.
+A **slot** is a five-minute interval, counted from 1970. A **moment** is a slot's local time and kind of day.
 """
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cache, lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -17,12 +17,15 @@ SLOT_S = 300
 SLOTS_PER_DAY = 288
 # Friday night outlasts Friday, so a day's traffic runs from four in the morning.
 DAY_STARTS = timedelta(hours=4)
-# Days 0 to 6 are Monday to Sunday as working days, 7 to 13 the same as weekend days, and 14 is a public holiday.
+# Kinds 0 to 6 are Monday to Sunday as working days, 7 to 13 the same as weekend days, and 14 is a public holiday.
 HOLIDAY = 14
-MOMENTS = (HOLIDAY + 1) * SLOTS_PER_DAY
+KINDS = HOLIDAY + 1
+# The kinds come twice: before a working day, then before a day off, when people stay out late.
+MOMENTS = 2 * KINDS * SLOTS_PER_DAY
+WEEKDAY_FEATURES = 8  # the last of a moment's: each weekday, and a holiday
 BANDS = ("night", "morning peak", "day", "evening peak", "evening")
 
-_day, _slot = np.divmod(np.arange(MOMENTS), SLOTS_PER_DAY)
+_eve, _day, _slot = np.unravel_index(np.arange(MOMENTS), (2, KINDS, SLOTS_PER_DAY))
 _hour = (_slot + 0.5) * 24 / SLOTS_PER_DAY + DAY_STARTS.seconds / 3600
 _off = _day >= 7
 
@@ -43,7 +46,10 @@ def _features() -> Array:
     waves = np.hstack([np.sin(angle), np.cos(angle)]) / np.tile(np.sqrt(harmonic), 2)
     # Few logs hold enough holidays to learn them from, so a holiday starts out as a Sunday.
     weekday = np.where(_day == HOLIDAY, 6, _day % 7)
-    return np.column_stack([waves, 2 * _off - 1, np.eye(7)[weekday] / 2, _day == HOLIDAY]).astype(np.float32)
+    late = np.exp(-(((_hour - 23) / 4) ** 2))
+    return np.column_stack([waves, 2 * _off - 1, _eve, _eve * late, np.eye(7)[weekday] / 2, _day == HOLIDAY]).astype(
+        np.float32
+    )
 
 
 # [moments]: the part of the day, into BANDS. A day off starts later and has no peaks.
@@ -60,12 +66,6 @@ MOMENT_FEATURES = np.hstack([MOMENT_BANDS, _features()]).astype(np.float32)  # [
 MOMENT_HOUR = _off * 24 + _slot // 12  # [moments]: 48 hours, of working days and then of days off
 
 
-def features_heeded(weekdays: list[int]) -> Array:
-    """float32 [features]: a mask that leaves only these weekdays apart from other days of their type."""
-    own = np.append(np.isin(np.arange(7), weekdays), 6 in weekdays)  # a holiday goes with Sunday
-    return np.concatenate([np.ones(MOMENT_FEATURES.shape[1] - len(own)), own]).astype(np.float32)
-
-
 @dataclass(frozen=True)
 class Calendar:
     """A place's local time, weekends and public holidays."""
@@ -73,11 +73,9 @@ class Calendar:
     zone: str
     country: str
 
-    @property
-    def weekend_eves(self) -> list[int]:
-        """The working days that a weekend day follows: Friday, in most places."""
-        weekend = _holidays(self.country).weekend
-        return [day for day in range(7) if day not in weekend and (day + 1) % 7 in weekend]
+    def kinds(self, slots: Array) -> Array:
+        """The kind of day that each slot lies in."""
+        return self.moments(slots) // SLOTS_PER_DAY % KINDS
 
     def moments(self, slots: Array) -> Array:
         """int16: the moment of each slot."""
@@ -95,11 +93,15 @@ class Calendar:
 @lru_cache(100_000)
 def _quarter_moment(calendar: Calendar, quarter: int) -> int:
     local = datetime.fromtimestamp(quarter * 3 * SLOT_S, ZoneInfo(calendar.zone)) - DAY_STARTS
-    days_off = _holidays(calendar.country)
-    day = local.weekday() + 7 * (local.weekday() in days_off.weekend)
-    if day < 7 and local.date() in days_off:
-        day = HOLIDAY
-    return day * SLOTS_PER_DAY + (local.hour * 4 + local.minute // 15) * 3
+    today, tomorrow = (_kind(local.date() + timedelta(days), calendar.country) for days in (0, 1))
+    return (today + KINDS * (tomorrow >= 7)) * SLOTS_PER_DAY + (local.hour * 4 + local.minute // 15) * 3
+
+
+def _kind(day: date, country: str) -> int:
+    days_off = _holidays(country)
+    if day.weekday() in days_off.weekend:
+        return 7 + day.weekday()
+    return HOLIDAY if day in days_off else day.weekday()
 
 
 @cache

@@ -128,7 +128,7 @@ class Training:
         """Road encoder and clock, on the sums over spans. The route head joins in, on given and planned trips."""
         stage = budget.segments_stage(self.course.sums(), self.course.trips(), self.network.turn_count, self.settings)
         start, best = self.weights, self.run(stage)
-        seen_all = best * stage.spans >= self.course.sums().size
+        seen_all = best * stage.spans >= 3 * self.course.sums().size
         if self.parent or not seen_all or best >= stage.steps * EARLY_SHARE:
             return
         # The data ran out before the budget did. Runs from one start differ mostly in the noise that they fit.

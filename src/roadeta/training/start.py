@@ -63,7 +63,7 @@ def lay_out(course: Course, days: int, settings: GnnSettings, parent: TrainedMod
         embedded=len(embedded),
         attribute_values=[len(values) for values in course.attributes.values.values()],
         live_days=FED_LIVE_DAYS if course.fed.any() else 1,
-        weekdays=list(range(7)) if days >= FEWEST_DAYS_FOR_WEEKDAYS else course.timetable.calendar.weekend_eves,
+        weekdays=days >= FEWEST_DAYS_FOR_WEEKDAYS,
         spread_km=spread_km,
         length_m=[0, 1e6],
         planned=[0, 1],
