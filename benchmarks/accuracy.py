@@ -7,7 +7,7 @@ The peers' figures are those recorded with the cases, for tuned LightGBM on the 
 
 from pathlib import Path
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, training_cost
 from benchmarks.variants import Variant
 
 SF, PORTO, AARHUS = Variant("sf"), Variant("porto"), Variant("aarhus")
@@ -47,4 +47,5 @@ def run(data: Path) -> list[Row]:
         digits = 2 if figure.startswith("mae ") or figure == "answered" else 1
         spread = f" ({min(values):.{digits}f} to {max(values):.{digits}f})" if seeds > 1 else ""
         rows.append(Row(label, f"{values[0]:.{digits}f}{UNITS[figure.split()[0]]}{spread}", peer))
-    return rows
+    cost = training_cost("sf")
+    return [*rows, Row("`roadeta train` on `sf`, with empty caches", f"{cost.wall_s:.0f} s, {cost.peak_mb:,.0f} MB")]

@@ -1,5 +1,6 @@
 """What every topic shares. A topic is a module here with `run(data: Path) -> list[Row]`; its docstring says how."""
 
+import json
 import os
 import platform
 import re
@@ -8,7 +9,9 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
@@ -84,12 +87,18 @@ def model_of(case: str) -> Path:
     """The exported model of a case under `ROADETA_MODELS`, trained with default settings if it is not there yet."""
     folder = models_folder() / case
     if not folder.exists():
-        import roadeta
-
-        inputs = {name: data_folder() / case / file for name, file in CASES[case].items()}
-        roadeta.train(**inputs, attribute=ATTRIBUTES.get(case), name=f"benchmark-{case}", promote=True)
-        roadeta.models("export", f"benchmark-{case}", folder)
+        flags = [f"--{name}={data_folder() / case / file}" for name, file in CASES[case].items()]
+        flags += [f"--attribute={name}" for name in ATTRIBUTES.get(case, [])]
+        with TemporaryDirectory() as home, patch.dict(os.environ, ROADETA_HOME=home, MLFLOW_TRACKING_URI=""):
+            cost = command_cost("train", *flags, f"--name={case}")
+            command_cost("models", "export", case, folder)
+        folder.with_suffix(".json").write_text(json.dumps(cost))
     return folder
+
+
+def training_cost(case: str) -> Cost:
+    """Of the `roadeta train` that made `model_of(case)`, with empty caches."""
+    return Cost(*json.loads(model_of(case).with_suffix(".json").read_text()))
 
 
 def section(topic: str, method: str, rows: list[Row]) -> str:

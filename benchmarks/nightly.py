@@ -13,7 +13,8 @@ import polars as pl
 import yaml
 
 import roadeta
-from benchmarks.harness import ATTRIBUTES, CASES, Row, command_cost
+from benchmarks.harness import ATTRIBUTES, CASES, Row, command_cost, training_cost
+from benchmarks.variants import Variant
 
 END = date(2008, 5, 31)  # the first day after the training files
 NIGHTS = 7
@@ -33,9 +34,7 @@ def run(data: Path) -> list[Row]:
             for left in range(NIGHTS, -1, -1)
         )
         nightly_s, gates = _error_s(case), roadeta.models("list", "sf")["gate"].drop_nulls()
-
-        os.environ["ROADETA_HOME"] = f"{scratch}/full"
-        full, full_s = command_cost("train", "--config", config), _error_s(case)
+    full, full_s = training_cost("sf"), Variant("sf").figures(data)["live"]["mae"]
     return [
         Row("Mean error, full training", f"{full_s:.1f} s"),
         Row("Mean error, last champion", f"{nightly_s:.1f} s", note=f"{nightly_s / full_s - 1:+.1%}"),

@@ -1,7 +1,7 @@
 """Trains a variant of a real case, and scores the case's test queries with it.
 
 Figures are kept as JSON under `ROADETA_MODELS/figures`, so that topics share trainings and a run can be resumed.
-Delete that folder after changing the model.
+Delete `ROADETA_MODELS` after changing the model.
 """
 
 import json
@@ -12,8 +12,9 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks.harness import ATTRIBUTES, CASES, models_folder
+from benchmarks.harness import ATTRIBUTES, CASES, model_of, models_folder
 from roadeta.core.settings.load import load_settings
+from roadeta.model.trained import TrainedModel
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.scoring.predictor import Predictor
@@ -35,9 +36,11 @@ class Variant:
             return self
         return Variant(self.case, f"{self.name}-seed{seed}", (*self.settings, f"seed={seed}"), self.inputs)
 
-    def train(self, data: Path, **frames: Any) -> Predictor:
+    def train(self, data: Path) -> Predictor:
+        if self.name == "default":
+            return Predictor(TrainedModel.load(model_of(self.case)))
         files = {name: data / self.case / file for name, file in (CASES[self.case] | self.inputs).items() if file}
-        settings = load_settings(None, self.settings, **files | frames, attribute=ATTRIBUTES.get(self.case))
+        settings = load_settings(None, self.settings, **files, attribute=ATTRIBUTES.get(self.case))
         network = load_network(settings)
         router = Router.build(network, settings.routing)
         return Predictor(fit_model(observe_days(settings, network, router)[0], network, router, settings).model)

@@ -40,3 +40,8 @@ def test_the_default_for_a_whole_table_is_the_commonest_value_and_is_named(train
     codes, (note,) = common_attributes(trained, Settings())
     assert codes.tolist() == common_attributes(trained, Settings(attribute="vehicle_type=car"))[0].tolist()
     assert "vehicle_type=car, the commonest" in note
+
+
+def test_a_value_in_another_letter_case_is_the_same_value(predictor, queries):
+    shouted = queries.with_columns(pl.col("vehicle_type").str.to_uppercase())
+    assert predictor.score(shouted).equals(predictor.score(queries))

@@ -18,11 +18,15 @@ SPAN_SCATTER = 0.25  # the route head knows that of trips and feed rows, but not
 
 
 class Attributes:
-    """The values that each attribute had in training. Value `i` has the code `i + 1`, and 0 stands for them all."""
+    """The values that each attribute had in training, in any letter case. Value `i` has the code `i + 1`, and 0 stands
+    for them all.
+    """
 
     def __init__(self, values: dict[str, list[str]], defaults: dict[str, str | None]) -> None:
         self.values, self.defaults = values, defaults
-        self._enums = {name: pl.Enum(own) for name, own in values.items()}
+        self._enums = {
+            name: pl.Enum(pl.Series(own, dtype=pl.String).str.to_lowercase()) for name, own in values.items()
+        }
         self.default_codes = np.array(
             [0 if v is None else values[n].index(v) + 1 for n, v in defaults.items()], np.int32
         )
@@ -32,7 +36,8 @@ class Attributes:
         codes = np.zeros((len(frame), len(self.values)), np.int32)
         for index, (name, values) in enumerate(self._enums.items()):
             if (column := attribute_column(name)) in frame.columns:
-                codes[:, index] = np.nan_to_num(frame[column].cast(values, strict=False).to_physical().to_numpy() + 1.0)
+                known = frame[column].cast(pl.String).str.to_lowercase().cast(values, strict=False)
+                codes[:, index] = np.nan_to_num(known.to_physical().to_numpy() + 1.0)
         return codes
 
     def typical(self, codes: Array) -> Array:

@@ -13,7 +13,7 @@ TURN_WORK, NODE_WORK, DRIVE_WORK, STEP_WORK = 3, 12, 10, 30_000
 SEGMENTS_WORK, TRAFFIC_WORK = 2.4e8, 3.0e8
 FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 5000
 NODES_IN_BATCH = 10_000
-HEAD_DECAY = 4  # the route head alone sees each trip many times
+HEAD_RATE, HEAD_DECAY = 0.4, 4  # the route head starts out trained, and then sees each trip many times
 
 
 def clock_stage(spans: Drives, trips: Drives, settings: Settings) -> Stage:
@@ -34,7 +34,7 @@ def routes_stage(trips: Drives, settings: Settings) -> Stage:
     count = min(int(np.clip(trips.size / 400, 256, 2048)), trips.size)
     steps = min(MOST_ROUTE_STEPS, 12 * trips.size / max(count, 1))
     stage = _stage("routes", HEADS, steps, 0, count, 0, settings)
-    return replace(stage, weight_decay=stage.weight_decay * HEAD_DECAY)
+    return replace(stage, learning_rate=stage.learning_rate * HEAD_RATE, weight_decay=stage.weight_decay * HEAD_DECAY)
 
 
 def traffic_stage(spans: Drives, trips: Drives, nodes: int, slots: int, settings: Settings) -> Stage:

@@ -33,19 +33,21 @@ class Examples(NamedTuple):
 
 
 def find_attributes(days: Sequence[Day], names: Sequence[str]) -> Attributes:
-    """Each attribute's values, and the commonest in the trip logs."""
+    """Each attribute's values, each in its commonest letter case, and the commonest in the trip logs."""
     values, defaults = {}, {}
     for name in names:
-        value = pl.col(attribute_column(name))
+        value = pl.col(attribute_column(name)).cast(pl.String).alias("value")
         tables = [table.select("source", value) for day in days for table in (day.labels(), day.trips())]
-        counts = pl.concat(tables).drop_nulls().group_by("source", value).len().sort("len", value).collect()
-        values[name] = sorted(set(counts[attribute_column(name)]))
+        counts = pl.concat(tables).drop_nulls().group_by("source", "value").len().sort("len", "value").collect()
+        counts = counts.with_columns(pl.col("value").last().over(pl.col("value").str.to_lowercase()))
+        values[name] = sorted(set(counts["value"]))
         if len(values[name]) > MOST_ATTRIBUTE_VALUES:
             raise InputError(
                 f"The attribute {name!r} has {len(values[name]):,} values; the limit is {MOST_ATTRIBUTE_VALUES:,}. "
                 "An attribute is a category, such as a type of vehicle."
             )
-        defaults[name] = counts.filter(source="trips").select(value.last()).item()
+        logged = counts.filter(source="trips").group_by("value").agg(pl.col("len").sum())
+        defaults[name] = logged.sort("len", "value").select(pl.col("value").last()).item()
     return Attributes(values, defaults)
 
 

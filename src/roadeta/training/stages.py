@@ -36,8 +36,9 @@ RunLoop = Callable[[Job, Log, Progress], Result]
 
 # A warm start, and the refit, take this share of the steps at this share of the learning rate.
 WARM_STEPS, REFIT_STEPS, GENTLE_RATE = 0.3, 0.25, 0.4
-# If the segments stage peaks within this share of its steps, it is run this often in all and the weights are averaged.
-EARLY_SHARE, SHORT_RUNS = 0.6, 4
+# If the segments stage peaks within this share of its steps, yet after so many passes over the data, it is run this
+# often in all and the weights are averaged.
+EARLY_SHARE, EARLY_PASSES, SHORT_RUNS = 0.6, 3, 4
 # The traffic stage learns from the latest days, up to so many observations and node-slots.
 MOST_LIVE_ROWS, MOST_NODE_SLOTS = 8_000_000, 15_000_000
 
@@ -128,8 +129,8 @@ class Training:
         """Road encoder and clock, on the sums over spans. The route head joins in, on given and planned trips."""
         stage = budget.segments_stage(self.course.sums(), self.course.trips(), self.network.turn_count, self.settings)
         start, best = self.weights, self.run(stage)
-        seen_all = best * stage.spans >= 3 * self.course.sums().size
-        if self.parent or not seen_all or best >= stage.steps * EARLY_SHARE:
+        passes = best * stage.spans / max(self.course.sums().size, 1)
+        if self.parent or passes < EARLY_PASSES or best >= stage.steps * EARLY_SHARE:
             return
         # The data ran out before the budget did. Runs from one start differ mostly in the noise that they fit.
         runs = [self.weights]
