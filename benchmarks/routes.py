@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import roadeta
 from benchmarks.harness import Row, cpu_time, model_of
 from benchmarks.osrm_peer import Osrm
 from roadeta.core.observations import ENDS
 from roadeta.core.status import Status
-from roadeta.model.trained import TrainedModel
 from roadeta.roads.routing.router import Router
 
 OSRM_SAMPLE = 10_000
 
 
 def run(data: Path) -> list[Row]:
-    model = TrainedModel.load(model_of("sf"))
+    model = roadeta.load(model_of("sf")).model
     network, costs = model.network, model.planning.costs
     ends = pl.read_parquet(data / "sf" / "queries.parquet").select(ENDS).to_numpy().T
     peer = Osrm.contracted("sf", data / "sf" / "map.osm.pbf").route(*ends[:, :OSRM_SAMPLE])

@@ -12,9 +12,9 @@ from typing import Any
 
 import polars as pl
 
+import roadeta
 from benchmarks.harness import ATTRIBUTES, CASES, model_of, models_folder
 from roadeta.core.settings.load import load_settings
-from roadeta.model.trained import TrainedModel
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.scoring.predictor import Predictor
@@ -38,7 +38,7 @@ class Variant:
 
     def train(self, data: Path) -> Predictor:
         if self.name == "default":
-            return Predictor(TrainedModel.load(model_of(self.case)))
+            return roadeta.load(model_of(self.case))
         files = {name: data / self.case / file for name, file in (CASES[self.case] | self.inputs).items() if file}
         settings = load_settings(None, self.settings, **files, attribute=ATTRIBUTES.get(self.case))
         network = load_network(settings)
