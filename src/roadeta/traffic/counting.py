@@ -13,12 +13,13 @@ from roadeta.traffic.effects import Effects, Level, Regression, misfit
 from roadeta.traffic.history import AREA, FOLDS, IN_BAND, OWN, SEGMENT_FEATURES, TURN_FEATURES, History
 
 SEGMENT, TURN, START, FINISH = range(4)  # the sorts of place, in the order in which they are numbered
-OWN_DEVIATION = np.array([0.35, 0.5, 0.8, 0.8])
+# Of a place of each sort that usually takes so many seconds. Longer ones average over more, and deviate less.
+OWN_DEVIATION, OWN_S = np.array([0.42, 0.6, 0.14, 0.14]), np.array([10, 4, 20, 20])
 END_S = 15.0  # what starting or finishing a trip takes, before any data
 CONTEXTS = len(BANDS) + 1  # typical vehicles in each band, and the others at any time
 PRIOR_S = 300.0  # an average is drawn towards zero as if by this much driving
 # Many iterations where the data is small and its paths are long; few where it is large, and settles soon.
-STEP_BUDGET, ITERATIONS = 100_000_000, (10, 25)
+STEP_BUDGET, ITERATIONS = 100_000_000, (25, 40)
 TRUST = (1.0, 0.7, 0.5, 0.35)
 
 
@@ -53,7 +54,7 @@ def build_history(
     exposure = csr_array(
         (passes.data * prior_s[used][passes.indices], columns, passes.indptr), (drives.size, CONTEXTS * len(used))
     )
-    levels = places.levels()
+    levels = places.levels(prior_s)
     fits = _fit_versions(exposure, observed_s, fold, levels, used)
 
     segments = np.zeros((FOLDS + 1, network.segment_count, SEGMENT_FEATURES), np.float16)
@@ -130,7 +131,7 @@ class _Places:
             by_kind = ((shared_s + strength_s * overall) / (per_kind.sum(0) + strength_s)).astype(np.float32)
         return pace, (guess_s * by_kind[self.kind]).astype(np.float32)
 
-    def levels(self) -> dict[str, Level]:
+    def levels(self, prior_s: Array) -> dict[str, Level]:
         x, y = (
             along[self.segment]
             for along in self.network.project(*self.network.locate(np.arange(len(self.supersegment)), 0.5))
@@ -140,12 +141,13 @@ class _Places:
             return np.unique(x // side_m * 1e6 + y // side_m, return_inverse=True)[1]
 
         ends = np.where(self.sort >= START, self.sort, 0)
+        own = OWN_DEVIATION[self.sort] * (OWN_S[self.sort] / (prior_s + 1)) ** 0.2
         return {
             "kind": Level(self.kind, 0.3, 0.1),
-            "district": Level(4 * cells(1000) + ends, np.where(ends, 0.3, 0.1), 0.06),
-            "block": Level(4 * cells(240) + ends, np.where(ends, 0.4, 0.1)),
-            "supersegment": Level(4 * self.supersegment[self.segment] + ends, 0.15, 0.15),
-            "own": Level(np.arange(len(self.sort)), OWN_DEVIATION[self.sort]),
+            "district": Level(4 * cells(1000) + ends, np.where(ends, 0.2, 0.05), 0.05),
+            "block": Level(4 * cells(240) + ends, 0.15),
+            "supersegment": Level(4 * self.supersegment[self.segment] + ends, np.where(ends, 0.08, 0.12), 0.1),
+            "own": Level(np.arange(len(self.sort)), own),
         }
 
     def features(

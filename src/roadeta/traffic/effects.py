@@ -14,7 +14,7 @@ from scipy.sparse import csr_array, hstack
 
 from roadeta.core.arrays import Array
 
-DISPERSION_S = 25.0  # the variance of a drive's duration over its mean, roughly
+DISPERSION_S = 15.0  # the variance of a drive's duration over its mean, outliers aside
 # An outlier counts less, except among drives much shorter than this, where standing still is normal.
 ROBUST_FROM_S = 300.0
 PROBES = 8
