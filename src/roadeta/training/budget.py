@@ -11,6 +11,7 @@ from roadeta.training.job import HEADS, Stage
 # A step's work, counted in steps of drives: a turn in the road encoder, a node in the traffic encoder, and overhead.
 TURN_WORK, NODE_WORK, DRIVE_WORK, STEP_WORK = 3, 12, 10, 30_000
 SEGMENTS_WORK, TRAFFIC_WORK = 2.4e8, 3.0e8
+FED_STEPS = 1.8  # a feed's dense reports have more to teach than a fleet's probes
 FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 5000
 NODES_IN_BATCH = 10_000
 HEAD_RATE, HEAD_DECAY = 0.4, 4  # the route head starts out trained, and then sees each trip many times
@@ -37,11 +38,12 @@ def routes_stage(trips: Drives, settings: Settings) -> Stage:
     return replace(stage, learning_rate=stage.learning_rate * HEAD_RATE, weight_decay=stage.weight_decay * HEAD_DECAY)
 
 
-def traffic_stage(spans: Drives, trips: Drives, nodes: int, slots: int, settings: Settings) -> Stage:
+def traffic_stage(spans: Drives, trips: Drives, nodes: int, slots: int, settings: Settings, *, fed: bool) -> Stage:
     snapshots = int(np.clip(NODES_IN_BATCH // nodes, 8, 32))
     counts = _batch(spans, 30_000), _batch(trips, 50_000)
     work = STEP_WORK + NODE_WORK * nodes * snapshots + _work(spans, counts[0]) + _work(trips, counts[1])
-    steps = min(TRAFFIC_WORK / work, 3 * slots / snapshots, 10 * spans.size / counts[0])
+    steps = min(TRAFFIC_WORK / work, 3 * slots / snapshots) * (FED_STEPS if fed else 1)
+    steps = min(steps, 10 * spans.size / counts[0])
     return _stage("traffic", ["traffic", "live_head"], steps, *counts, snapshots, settings)
 
 

@@ -115,6 +115,7 @@ class Training:
         self.live: Live | None = None
         self.spread = np.ones((2, 2))
         self.finished: dict[str, Stage] = {}  # each with the number of steps that was best
+        self.exhausted = False  # further steps would fit noise
 
     def count_history(self) -> None:
         sums = self.course.learned(self.course.sums())
@@ -140,6 +141,7 @@ class Training:
             self.run(replace(stage, name=name, steps=best * 4 // 3, seed=seed))
             runs.append(self.weights)
         self.weights = {name: np.mean([run[name] for run in runs], axis=0) for name in start}
+        self.exhausted = True
 
     def freeze_planner(self) -> None:
         """Fix the costs that will serve, and plan every trip with them."""
@@ -170,8 +172,8 @@ class Training:
                 break
         moments = self.course.timetable.calendar.moments(np.arange(first, last))
         self.live = Live(self.watch, join_events(events), np.array(first), moments)
-        slots = len(events) * SLOTS_PER_DAY
-        self.run(budget.traffic_stage(self.course.sums(), self.course.trips(), nodes, slots, self.settings))
+        drives, slots = (self.course.sums(), self.course.trips()), len(events) * SLOTS_PER_DAY
+        self.run(budget.traffic_stage(*drives, nodes, slots, self.settings, fed=self.course.fed.any()))
 
     def fit_routes(self) -> None:
         """The route head, with and without live traffic, so that it does not put one day's jam down to the clock."""
@@ -190,6 +192,8 @@ class Training:
         self.progress("refit", 0, 0)
         self.course = replace(self.course, refitting=True)
         self.count_history()
+        if self.exhausted:
+            return
         for stage in (self.finished[name] for name in ("segments", "traffic", "routes") if name in self.finished):
             steps, rate = round(stage.steps * REFIT_STEPS), self.settings.training.learning_rate * GENTLE_RATE
             self.run(replace(stage, name=f"{stage.name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1))
