@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from roadeta.core.arrays import Array, compact, owners
+from roadeta.core.threads import map_blocks
 from roadeta.roads.network import Network
 from roadeta.traffic.clock import BANDS, MOMENT_BAND, MOMENT_HOUR
 from roadeta.traffic.drives import Drives
@@ -78,12 +79,18 @@ def _fit_versions(
     for trust in TRUST if iterations == ITERATIONS[1] else TRUST[:1]:
         narrowed = {name: level.at(used, trust**2 if name == "own" else trust) for name, level in levels.items()}
         regression = Regression(exposure, observed_s, narrowed, CONTEXTS)
-        fits = {int(out): regression.fit(fold != out, iterations) for out in np.unique(fold)}
+        fits = _fit_without(np.unique(fold).tolist(), regression, fold, iterations)
         loss = sum(misfit(exposure @ fit.ratios(), observed_s)[0][fold == out].sum() for out, fit in fits.items())
         if loss >= best_loss:
             break
         best_loss, best_fits, best = loss, fits, regression
     return best_fits | {FOLDS: best.fit(np.ones(len(fold), bool), iterations)}
+
+
+def _fit_without(folds: list[int], regression: Regression, fold: Array, iterations: int) -> dict[int, Effects]:
+    """One fit for each fold that is left out, on every core."""
+    fits = map_blocks(lambda index, _: regression.fit(fold != folds[index], iterations), len(folds), 1)
+    return dict(zip(folds, fits, strict=True))
 
 
 class _Places:

@@ -35,11 +35,11 @@ from roadeta.training.start import can_inherit, first_weights, lay_out, within_r
 RunLoop = Callable[[Job, Log, Progress], Result]
 
 # A warm start, and the refit, take this share of the steps at this share of the learning rate.
-WARM_STEPS, REFIT_STEPS, GENTLE_RATE = 0.3, 0.25, 0.4
+WARM_STEPS, REFIT_STEPS, GENTLE_RATE = 0.2, 0.25, 0.4
 # If the segments stage peaks within this share of its steps, yet after so many passes over the data, it is run this
 # often in all and the weights are averaged.
 EARLY_SHARE, EARLY_PASSES, SHORT_RUNS = 0.6, 3, 4
-# The traffic stage learns from the latest days, up to so many observations and node-slots.
+# The traffic stage learns from the latest days, up to so many observations and node-slots; a warm start from fewer.
 MOST_LIVE_ROWS, MOST_NODE_SLOTS = 8_000_000, 15_000_000
 
 
@@ -70,7 +70,8 @@ def fit_model(
     parent = warm_start if warm_start and can_inherit(warm_start, settings) else None
     progress("examples and history", 0, 0)
     training = Training(sorted(days, key=lambda day: day.date), router, settings, parent, run_loop, log, progress)
-    training.fit_clock()
+    if parent is None:
+        training.fit_clock()
     training.freeze_planner()
     training.fit_segments()
     training.fit_traffic()
@@ -158,7 +159,7 @@ class Training:
         """The live parts alone."""
         self.progress("live features", 0, 0)
         estimator, zone = cache(self.estimator), self.course.timetable.calendar.zone
-        events, rows, nodes = [], 0, len(self.watch.segment)
+        events, rows, nodes, share = [], 0, len(self.watch.segment), WARM_STEPS if self.parent else 1
         last = first_slot(self.days[-1], zone) + SLOTS_PER_DAY + 24
         for day in reversed(self.days):
             first = first_slot(day, zone)
@@ -167,7 +168,7 @@ class Training:
             version = int(self.course.versions(np.array([first]))[0])
             events.append(live_events(seen, estimator(version), self.course.attributes))
             rows += len(seen)
-            enough = rows > MOST_LIVE_ROWS or (last - first) * nodes > MOST_NODE_SLOTS
+            enough = max(rows / MOST_LIVE_ROWS, (last - first) * nodes / MOST_NODE_SLOTS) > share
             if enough and len(events) > 2 * len(self.validation_days()):
                 break
         moments = self.course.timetable.calendar.moments(np.arange(first, last))
