@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import roadeta.registry  # noqa: F401 (it turns off MLflow's telemetry, before any test imports MLflow)
@@ -8,6 +10,11 @@ from roadeta.roads.sources import load_network
 from roadeta.simulation.town import simulate
 from roadeta.training.stages import fit_model
 from roadeta.workflows.observe import observe_days
+
+
+def pytest_configure(config):
+    if config.getoption("numprocesses"):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers inherit it, and so do not fight over the cores
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 SEGMENT_RANK = 15  # daily patterns that a segment mixes its own from. The first are the parts of the day
-TURN_RANK = 7  # a turn mixes the first few of the same
+TURN_RANK = 8  # a turn mixes the first few of the same
 EMBEDDING = 8
 LIVE_WIDTH = 9  # all learned but the last, which is for jams
 

@@ -23,7 +23,7 @@ KINDS = HOLIDAY + 1
 # The kinds come twice: before a working day, then before a day off, when people stay out late.
 MOMENTS = 2 * KINDS * SLOTS_PER_DAY
 WEEKDAY_FEATURES = 8  # the last of a moment's: each weekday, and a holiday
-BANDS = ("night", "morning peak", "day", "evening peak", "evening")
+BANDS = ("night", "morning peak", "day", "evening peak", "evening", "day off")
 
 _eve, _day, _slot = np.unravel_index(np.arange(MOMENTS), (2, KINDS, SLOTS_PER_DAY))
 _hour = (_slot + 0.5) * 24 / SLOTS_PER_DAY + DAY_STARTS.seconds / 3600
@@ -52,10 +52,10 @@ def _features() -> Array:
     )
 
 
-# [moments]: the part of the day, into BANDS. A day off starts later and has no peaks.
+# [moments]: the part of the day, into BANDS. A day off starts later, and its daytime is all one.
 MOMENT_BAND = np.where(
     _off,
-    np.array([0, 2, 4, 0])[np.digitize(_hour, [9.5, 19, 23])],
+    np.array([0, 5, 4, 0])[np.digitize(_hour, [9.5, 19, 23])],
     np.array([0, 1, 2, 3, 4, 0])[np.digitize(_hour, [7, 10, 15.5, 19, 23])],
 )
 # [moments, bands]: the same, with each band giving way to the next over an hour and a half

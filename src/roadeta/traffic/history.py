@@ -13,10 +13,9 @@ FOLDS = 5
 # All but AREA are zero for a road that was never driven and has no driven road near it.
 AREA, OWN, IN_BAND = 0, 1, slice(2, 2 + len(BANDS))
 TURN_FEATURES = IN_BAND.stop + 3
-SEGMENT_FEATURES = IN_BAND.stop + 14
-AT_ENDS = slice(
-    IN_BAND.stop + 3, IN_BAND.stop + 5
-)  # of segments: the like log for starting a trip there, and finishing
+SEGMENT_FEATURES = IN_BAND.stop + 9 + len(BANDS)
+# Of segments: the like log for starting a trip there, and for finishing one.
+AT_ENDS = slice(IN_BAND.stop + 3, IN_BAND.stop + 5)
 
 
 class History(NamedTuple):

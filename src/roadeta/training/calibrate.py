@@ -9,6 +9,7 @@ from roadeta.training.batches import draw_horizons
 
 MOST_TRIPS = 30_000
 FEWEST_TRIPS = 30  # a group with few trips leans on all the trips, as if they were this many of its own
+LUCK = 1.2  # the standard error of a factor, times the root of the number of trips
 
 
 def calibrate(estimator: Estimator, trips: Drives, evidence: Evidence, rng: np.random.Generator) -> Array:
@@ -30,4 +31,5 @@ def calibrate(estimator: Estimator, trips: Drives, evidence: Evidence, rng: np.r
         for planned in (0, 1):
             own = np.append(needed[trips.planned == planned], overall)
             spread[planned, live] = np.average([np.quantile(own, 0.8), overall], weights=[len(own), FEWEST_TRIPS])
-    return spread.clip(0.5, 4)
+    # These days also chose when to stop, so they flatter the model. They narrow a range only beyond their own luck.
+    return np.minimum(spread + LUCK / np.sqrt(trips.size), np.maximum(spread, 1)).clip(0.5, 4)
