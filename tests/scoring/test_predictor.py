@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
@@ -49,3 +50,13 @@ def test_an_error_in_a_later_file_leaves_no_output(predictor, queries, tmp_path)
 def test_a_missing_live_file_is_refused_even_where_it_is_not_needed(predictor, queries, tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv"):
         predictor.score(queries, live=tmp_path / "absent.csv", lead=1440)
+
+
+def test_scoring_leaves_the_callers_threads_as_they_were(predictor, queries):
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        predictor.score(queries.head(1))
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)

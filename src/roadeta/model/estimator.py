@@ -15,6 +15,7 @@ from roadeta.model.batch import Batch
 from roadeta.model.decoder import Clocks, seconds
 from roadeta.model.gnn import Gnn, Live
 from roadeta.model.graph import Graph
+from roadeta.model.inference import inference
 from roadeta.model.road_encoder import Roads
 from roadeta.model.route_head import MEDIAN, SCORES
 from roadeta.model.shape import LIVE_WIDTH, TURN_RANK
@@ -92,7 +93,7 @@ class Estimator:
             drives = self.timetable.as_planned(drives, trips.planned, trips.ends, trips.snap_m)
         return self.drive_times(drives, evidence)
 
-    @torch.inference_mode()
+    @inference()
     def drive_times(self, drives: Drives, evidence: Evidence) -> RouteTimes:
         live = (drives.ahead[drives.ptr[:-1]] < REACH_SLOTS) & (len(evidence.events.slot) > 0)
         mean_s, sum_s = np.empty(drives.size), np.empty(drives.size)
@@ -112,14 +113,14 @@ class Estimator:
         spread = self.spread[drives.planned.astype(int), live.astype(int), None]
         return RouteTimes(mean_s, sum_s, median + spread * (log_quantiles - median), live)
 
-    @torch.inference_mode()
+    @inference()
     def step_times(self, drives: Drives) -> Array:
         """[steps]: the usual seconds of each."""
         pieces = _runs(np.arange(drives.size), drives.ptr[1:] // STEPS_AT_ONCE)
         parts = [self.gnn.steps(self.roads, Batch.of(drives.take(rows)))[0].usual_s.numpy() for rows in pieces]
         return np.concatenate([np.zeros(0, np.float32), *parts])
 
-    @torch.inference_mode()
+    @inference()
     def road_times(self, at: float, as_of: float, attributes: Array, evidence: Evidence) -> tuple[Array, Array]:
         """The mean seconds of every segment and every turn, for a vehicle that gets there at `at`."""
         slot, snapshot = slot_of(np.array([at])), evidence.snapshots(np.array([as_of]))
@@ -133,13 +134,13 @@ class Estimator:
         factor = live_factor(state, self.responses).numpy()
         return segment_s * factor, turn_s * factor[self.timetable.network.turn_to]
 
-    @torch.inference_mode()
+    @inference()
     def usual_times(self, moments: Array, attributes: Array) -> tuple[Array, Array]:
         """The usual seconds of every segment and every turn, over these moments."""
         mix = self.clocks(moments, attributes).mix.mean(0)
         return seconds(self.roads.segment, mix).numpy(), seconds(self.roads.turn, mix[: 1 + TURN_RANK]).numpy()
 
-    @torch.inference_mode()
+    @inference()
     def encode(self, snapshots: Array, evidence: Evidence) -> None:
         """See to it that `evidence.states` has these snapshots, each [nodes, LIVE_WIDTH]."""
         nodes = len(self.watch.segment)

@@ -24,9 +24,7 @@ class Attributes:
 
     def __init__(self, values: dict[str, list[str]], defaults: dict[str, str | None]) -> None:
         self.values, self.defaults = values, defaults
-        self._enums = {
-            name: pl.Enum(pl.Series(own, dtype=pl.String).str.to_lowercase()) for name, own in values.items()
-        }
+        self._enums = {name: pl.Enum(own) for name, own in values.items()}
         self.default_codes = np.array(
             [0 if v is None else values[n].index(v) + 1 for n, v in defaults.items()], np.int32
         )
@@ -36,7 +34,10 @@ class Attributes:
         codes = np.zeros((len(frame), len(self.values)), np.int32)
         for index, (name, values) in enumerate(self._enums.items()):
             if (column := attribute_column(name)) in frame.columns:
-                known = frame[column].cast(pl.String).str.to_lowercase().cast(values, strict=False)
+                known = frame[column].cast(values, strict=False)
+                if known.null_count() > frame[column].null_count():
+                    lower = pl.Enum(values.categories.str.to_lowercase())
+                    known = frame[column].cast(pl.String).str.to_lowercase().cast(lower, strict=False)
                 codes[:, index] = np.nan_to_num(known.to_physical().to_numpy() + 1.0)
         return codes
 

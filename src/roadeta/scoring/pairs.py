@@ -12,6 +12,7 @@ from roadeta.core.status import Status
 from roadeta.model.batch import Batch
 from roadeta.model.estimator import Estimator
 from roadeta.model.gnn import Gnn
+from roadeta.model.inference import inference
 from roadeta.model.route_head import MEAN_WIDTH, End, LiveSums, Pair, Sums
 from roadeta.roads.routing.table import Legs, Table
 from roadeta.scoring.conditions import Conditions
@@ -41,7 +42,7 @@ class Vectors(NamedTuple):
         return Sums(*usual), LiveSums(*live) if live else None
 
 
-@torch.inference_mode()
+@inference()
 def pair_times(
     estimator: Estimator, table: Table, origins: Array, destinations: Array, conditions: Conditions
 ) -> tuple[Array, Array]:
