@@ -24,7 +24,7 @@ class Attributes:
 
     def __init__(self, values: dict[str, list[str]], defaults: dict[str, str | None]) -> None:
         self.values, self.defaults = values, defaults
-        self._enums = {name: pl.Enum(own) for name, own in values.items()}
+        self._codes = {name: {v.lower(): code for code, v in enumerate(own, 1)} for name, own in values.items()}
         self.default_codes = np.array(
             [0 if v is None else values[n].index(v) + 1 for n, v in defaults.items()], np.int32
         )
@@ -32,13 +32,11 @@ class Attributes:
     def encode(self, frame: pl.DataFrame) -> Array:
         """int32 [rows, attributes]: 0 where the column is missing, or a value is null or new."""
         codes = np.zeros((len(frame), len(self.values)), np.int32)
-        for index, (name, values) in enumerate(self._enums.items()):
+        for index, (name, known) in enumerate(self._codes.items()):
             if (column := attribute_column(name)) in frame.columns:
-                known = frame[column].cast(values, strict=False)
-                if known.null_count() > frame[column].null_count():
-                    lower = pl.Enum(values.categories.str.to_lowercase())
-                    known = frame[column].cast(pl.String).str.to_lowercase().cast(lower, strict=False)
-                codes[:, index] = np.nan_to_num(known.to_physical().to_numpy() + 1.0)
+                cells = frame[column].to_list()  # quicker than Polars for one row, and a trifle for millions
+                code = {value: known.get(value and value.lower(), 0) for value in set(cells)}
+                codes[:, index] = np.fromiter(map(code.__getitem__, cells), np.int32, len(cells))
         return codes
 
     def typical(self, codes: Array) -> Array:
