@@ -18,7 +18,7 @@ from roadeta.traffic.clock import MOMENT_FEATURES
 from roadeta.traffic.drives import Drives
 from roadeta.traffic.evidence import REACH_SLOTS, Ledger
 from roadeta.traffic.history import FOLDS
-from roadeta.training.job import Job, Lessons, Live
+from roadeta.training.job import Job, Lessons, LiveLog
 from roadeta.training.roads import RoadSampler
 
 POOLED_SHARE = 0.06
@@ -173,7 +173,14 @@ class Batches:
         return lessons.drives.snapshot[rng.choice(rows, self.stage.snapshots)]
 
     def _traffic(
-        self, live: Live, version: int, snapshots: Array, draws: list[Draw], rng: np.random.Generator, *, training: bool
+        self,
+        live: LiveLog,
+        version: int,
+        snapshots: Array,
+        draws: list[Draw],
+        rng: np.random.Generator,
+        *,
+        training: bool,
     ) -> tuple[TrafficInputs, list[Draw]]:
         reach, volume = np.full(len(snapshots), np.inf), np.ones(len(snapshots), np.float32)
         if training:
@@ -188,7 +195,7 @@ class Batches:
         return inputs._replace(windows=inputs.windows * torch.from_numpy(volume[mine, None, None])), draws
 
     def traffic_inputs(
-        self, live: Live, version: int, snapshots: Array, reach: Array | float = np.inf
+        self, live: LiveLog, version: int, snapshots: Array, reach: Array | float = np.inf
     ) -> TrafficInputs:
         return TrafficInputs(
             self.traffic_graph,

@@ -52,7 +52,9 @@ class Lessons(NamedTuple):
     typical_s: Array  # [drives]: by the kinds of road alone
 
 
-class Live(NamedTuple):
+class LiveLog(NamedTuple):
+    """What live data would have said over the latest training days."""
+
     watch: Watch
     events: Events
     first_slot: Array  # a scalar: snapshots start here
@@ -67,7 +69,7 @@ class Job(NamedTuple):
     history: History
     spans: Lessons
     trips: Lessons
-    live: Live | None = None
+    live: LiveLog | None = None
 
 
 class Result(NamedTuple):

@@ -25,7 +25,7 @@ from roadeta.traffic.watch import build_watch
 from roadeta.training import budget
 from roadeta.training.calibrate import calibrate
 from roadeta.training.course import Course
-from roadeta.training.job import Job, Live, Log, Result, Stage
+from roadeta.training.job import Job, LiveLog, Log, Result, Stage
 from roadeta.training.loop import frozen_gnn, train_loop
 from roadeta.training.roads import RoadSampler
 from roadeta.training.route_choice import learn_costs
@@ -113,7 +113,7 @@ class Training:
         self.watch = build_watch(
             self.network, self.world.supersegment, seen_s, self.course.fed, self.turn_counts, nodes
         )
-        self.live: Live | None = None
+        self.live: LiveLog | None = None
         self.spread = np.ones((2, 2))
         self.finished: dict[str, Stage] = {}  # each with the number of steps that was best
         self.exhausted = False  # further steps would fit noise
@@ -172,7 +172,7 @@ class Training:
             if enough and len(events) > 2 * len(self.validation_days()):
                 break
         moments = self.course.timetable.calendar.moments(np.arange(first, last))
-        self.live = Live(self.watch, join_events(events), np.array(first), moments)
+        self.live = LiveLog(self.watch, join_events(events), np.array(first), moments)
         drives, slots = (self.course.sums(), self.course.trips()), len(events) * SLOTS_PER_DAY
         self.run(budget.traffic_stage(*drives, nodes, slots, self.settings, fed=self.course.fed.any()))
 

@@ -14,7 +14,7 @@ from roadeta.traffic.drives import Drives
 from roadeta.traffic.evidence import REACH_SLOTS
 from roadeta.traffic.history import FOLDS
 from roadeta.training.batches import Batches, Summarised, draw_horizons, hide_attributes
-from roadeta.training.job import Job
+from roadeta.training.job import Job, LiveLog
 
 MOST_TRIPS = 600_000
 TRIPS_AT_ONCE, SNAPSHOTS_AT_ONCE = 2000, 16
@@ -26,8 +26,9 @@ class Summaries:
     def __init__(self, job: Job, gnn: Gnn, rank: int = 0, workers: int = 1) -> None:
         self.stage, self.rank, self.workers = job.stage, rank, workers
         lessons, rng, batches = job.trips, np.random.default_rng(job.stage.seed), Batches(job, gnn)
+        assert job.live, "the heads train after the traffic encoder"
         rows = rng.permutation(lessons.drives.size)[:MOST_TRIPS]
-        snapshot = _draw_snapshots(job, lessons.drives.snapshot, rng)
+        snapshot = _draw_snapshots(job.live, lessons.drives.snapshot, rng)
         rows = rows[np.lexsort((rows, snapshot[rows], lessons.version[rows]))]
         snapshots_so_far = np.cumsum(np.diff(snapshot[rows], prepend=0) != 0)
         pieces = lessons.version[rows], snapshots_so_far // SNAPSHOTS_AT_ONCE, np.arange(len(rows)) // TRIPS_AT_ONCE
@@ -36,7 +37,7 @@ class Summaries:
             drives, version = lessons.drives.take(some), int(lessons.version[some[0]])
             if version < FOLDS:
                 hide_attributes(drives, rng)
-            parts.append(_summarise(gnn, batches, version, drives, snapshot[some]))
+            parts.append(_summarise(gnn, batches, job.live, version, drives, snapshot[some]))
         summary = tree_map(lambda *pieces: None if pieces[0] is None else torch.cat(pieces), *parts)
         duration_s, typical_s = (
             torch.from_numpy(values[rows]) for values in (lessons.drives.duration_s, lessons.typical_s)
@@ -61,23 +62,19 @@ class Summaries:
         return trips._replace(weight=trips.weight / len(rows))
 
 
-def _draw_snapshots(job: Job, departure: Array, rng: np.random.Generator) -> Array:
+def _draw_snapshots(live: LiveLog, departure: Array, rng: np.random.Generator) -> Array:
     """When each trip is asked about: a slot that the live data covers, or -1 for none."""
-    if job.live is None:
-        return np.full(len(departure), -1)
-    spacing = 1 + len(job.live.moments) * len(job.live.watch.segment) // MOST_NODE_STATES
+    spacing = 1 + len(live.moments) * len(live.watch.segment) // MOST_NODE_STATES
     snapshot = (departure - draw_horizons(len(departure), rng)) // spacing * spacing
-    return np.where((snapshot < job.live.first_slot) | (rng.random(len(departure)) < BLIND_SHARE), -1, snapshot)
+    return np.where((snapshot < live.first_slot) | (rng.random(len(departure)) < BLIND_SHARE), -1, snapshot)
 
 
 @torch.no_grad()
-def _summarise(gnn: Gnn, batches: Batches, version: int, drives: Drives, snapshot: Array) -> Summary:
-    roads, live = batches.frozen(version), batches.job.live
-    if live is None:
-        return gnn.summarise(roads, Batch.of(drives))
+def _summarise(gnn: Gnn, batches: Batches, live: LiveLog, version: int, drives: Drives, snapshot: Array) -> Summary:
     # Any snapshot will do for a trip that has none: at that distance its state has faded to nothing.
     drives = drives.as_of(np.where(snapshot < 0, drives.snapshot - REACH_SLOTS, snapshot))
     snapshots, column = np.unique(np.maximum(snapshot, live.first_slot), return_inverse=True)
     states = gnn.live_states(batches.traffic_inputs(live, version, snapshots)).flatten(0, 1)
     row = live.watch.node[drives.segment] * len(snapshots) + column[owners(drives.ptr)]
-    return gnn.summarise(roads, Batch.of(drives), Live(states, torch.from_numpy(row), batches.responses(version)))
+    traffic = Live(states, torch.from_numpy(row), batches.responses(version))
+    return gnn.summarise(batches.frozen(version), Batch.of(drives), traffic)
