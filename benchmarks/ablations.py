@@ -12,13 +12,13 @@ LAYERS = ("message_passing", "gcn", "attention", "none")
 
 
 def run(data: Path) -> list[Row]:
-    rows = []
-    for case, told in (("aarhus", "live"), ("porto", "history")):
-        rows += [_row(f"`{case}`, `{layer}`", _with_layer(case, layer), told, data) for layer in LAYERS]
-    rows += [_row(f"`sf`, `{layer}`", _with_layer("sf", layer), "live", data) for layer in ("message_passing", "none")]
-    rows += [_row(f"`{case}`, no live data", Variant(case), "history", data) for case in ("aarhus", "sf")]
+    rows = [_row(f"`porto`, `{layer}`", _with_layer("porto", layer), "history", data) for layer in LAYERS]
+    for case in ("aarhus", "sf"):
+        rows.append(_row(f"`{case}`, with live data", Variant(case), "live", data))
+        rows.append(_row(f"`{case}`, no live data", Variant(case), "history", data))
     single = Variant("porto", "no-supersegments", ("gnn.supersegment_segments=1",))
-    return [*rows, _row("`porto`, no supersegments", single, "history", data)]
+    rows.insert(len(LAYERS), _row("`porto`, no supersegments", single, "history", data))
+    return rows
 
 
 def _with_layer(case: str, layer: str) -> Variant:

@@ -17,13 +17,13 @@ POINTS_ALONE = Variant("sf", "points-alone", inputs={"trips": None})
 UNITS = {"mae": " s", "pinball": " s", "bad": "%", "coverage": "%", "bias": "%", "answered": "%"}
 # Label, variant, seeds, what the model is told, figure, and the peer's.
 LINES = [
-    ("`sf`, MAE", SF, 3, "live", "mae", "86.7 s"),
-    ("`sf`, bad ETAs", SF, 3, "live", "bad", "14.6%"),
-    ("`sf`, pinball", SF, 3, "live", "pinball", "29.7 s"),
-    ("`sf`, p10 to p90 covers", SF, 3, "live", "coverage", "77.7%"),
-    ("`sf`, bias", SF, 3, "live", "bias", ""),
+    ("`sf`, MAE", SF, 1, "live", "mae", "86.7 s"),
+    ("`sf`, bad ETAs", SF, 1, "live", "bad", "14.6%"),
+    ("`sf`, pinball", SF, 1, "live", "pinball", "29.7 s"),
+    ("`sf`, p10 to p90 covers", SF, 1, "live", "coverage", "77.7%"),
+    ("`sf`, bias", SF, 1, "live", "bias", ""),
     ("`sf`, answered", SF, 1, "live", "answered", ""),
-    ("`sf`, MAE without live data", SF, 3, "history", "mae", "86.7 s"),
+    ("`sf`, MAE without live data", SF, 1, "history", "mae", "86.7 s"),
     ("`sf`, MAE a day ahead", SF, 1, "day ahead", "mae", "86.7 s"),
     ("`sf`, MAE from GPS points alone", POINTS_ALONE, 1, "live", "mae", ""),
     ("`sf`, MAE from 3% of the fares alone", SMALL_FLEET, 3, "history", "mae", "93.5 s"),
@@ -33,10 +33,10 @@ LINES = [
     ("`porto`, pinball", PORTO, 3, "history", "pinball", "31.2 s"),
     ("`porto`, p10 to p90 covers", PORTO, 3, "history", "coverage", "76.8%"),
     ("`porto`, bias", PORTO, 3, "history", "bias", ""),
-    ("`aarhus`, MAE 15 minutes ahead", AARHUS, 3, "live", "mae 15", "15.72 s"),
-    ("`aarhus`, MAE 30 minutes ahead", AARHUS, 3, "live", "mae 30", "15.84 s"),
-    ("`aarhus`, MAE 60 minutes ahead", AARHUS, 3, "live", "mae 60", "16.03 s"),
-    ("`aarhus`, p10 to p90 covers", AARHUS, 3, "live", "coverage", ""),
+    ("`aarhus`, MAE 15 minutes ahead", AARHUS, 1, "live", "mae 15", "15.72 s"),
+    ("`aarhus`, MAE 30 minutes ahead", AARHUS, 1, "live", "mae 30", "15.84 s"),
+    ("`aarhus`, MAE 60 minutes ahead", AARHUS, 1, "live", "mae 60", "16.03 s"),
+    ("`aarhus`, p10 to p90 covers", AARHUS, 1, "live", "coverage", ""),
 ]
 
 

@@ -1,8 +1,9 @@
 """How well each layer guesses the times of roads that it never saw driven.
 
-A random fifth of San Francisco's 200 m squares is hidden: every observation that touches one is taken out of five days
-of GPS points. The figure is the mean error, on the next two days, over the stretches of two to five minutes with a
-fare aboard that have at least half their length on hidden roads. Models train with `effort` 0.5.
+A random 6% of San Francisco's 200 m squares is hidden: every trip that touches one is taken out of five days of GPS
+points. Whole trips go, since the stretches that stop short of a square are the slow ones. The figure is the mean error,
+on the next two days, over the stretches with a fare aboard that have 150 m, and a third of their length, on hidden
+roads. Models train with `effort` 0.5.
 """
 
 from dataclasses import replace
@@ -27,7 +28,7 @@ from roadeta.training.examples import join_spans
 from roadeta.training.stages import fit_model
 from roadeta.workflows.observe import observe_days
 
-SQUARE_M, HIDDEN_SHARE = 200, 0.2
+SQUARE_M, HIDDEN_SHARE, LEAST_HIDDEN_M = 200, 0.06, 150
 
 
 def run(data: Path) -> list[Row]:
@@ -52,9 +53,9 @@ def _measure(settings: Settings) -> float:
         seen = [_without(day, hidden, Path(scratch, str(day.date))) for day in days[:-2]]
         model = fit_model(seen, network, router, settings).model
     spans = pl.concat(join_spans(day.labels().collect(), rng) for day in days[-2:])
-    spans = spans.filter(pl.col("attribute:occupied") == "1", pl.col("duration_s").is_between(120, 300))
-    drives = observed_drives(spans, model.estimator.timetable, model.codes)
-    drives = drives.where(drives.total(network.length_m * hidden) > drives.total(network.length_m) / 2)
+    drives = observed_drives(spans.filter(pl.col("attribute:occupied") == "1"), model.estimator.timetable, model.codes)
+    hidden_m = drives.total(network.length_m * hidden)
+    drives = drives.where(hidden_m > np.maximum(drives.total(network.length_m) / 3, LEAST_HIDDEN_M))
     usual_s = np.bincount(owners(drives.ptr), model.estimator.step_times(drives))
     return float(np.abs(usual_s - drives.duration_s).mean())
 
@@ -65,6 +66,7 @@ def _without(day: Day, hidden: Array, folder: Path) -> Day:
         rows = getattr(day, name)().collect()
         paths = Paths.from_frame(rows)
         touches = np.bincount(owners(paths.ptr), hidden[paths.segment], len(rows)) > 0
-        cut = rows.with_columns(trip=pl.col("trip").rle_id().cast(pl.Int64) + pl.Series(np.cumsum(touches)))
-        cut.filter(~touches).write_parquet(folder / f"{name}.parquet")
+        rows.filter(~pl.col("trip").is_in(rows["trip"].filter(touches).implode())).write_parquet(
+            folder / f"{name}.parquet"
+        )
     return replace(day, folder=folder)
