@@ -1,6 +1,6 @@
 """Mean absolute error on the test queries, with one thing changed from the defaults. One seed each.
 
-`accuracy` shows how far seeds alone move these. `hidden_roads` compares the layers on roads that were never driven.
+`accuracy` shows how far seeds alone move these. `hidden_roads` tests message passing on roads that were never driven.
 """
 
 from pathlib import Path

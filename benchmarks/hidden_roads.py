@@ -1,4 +1,4 @@
-"""How well each layer guesses the times of roads that it never saw driven.
+"""How well the model, with and without messages, guesses the times of roads that it never saw driven.
 
 A random 6% of San Francisco's 200 m squares is hidden: every trip that touches one is taken out of five days of GPS
 points. Whole trips go, since the stretches that stop short of a square are the slow ones. The figure is the mean error,
@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from benchmarks.ablations import LAYERS
 from benchmarks.harness import Row
 from benchmarks.variants import remembered
 from roadeta.core.arrays import Array, owners
@@ -32,7 +31,7 @@ SQUARE_M, HIDDEN_SHARE, LEAST_HIDDEN_M = 200, 0.06, 150
 
 
 def run(data: Path) -> list[Row]:
-    return [Row(f"`{layer}`", f"{error_s(data, layer):.2f} s") for layer in LAYERS]
+    return [Row(f"`{layer}`", f"{error_s(data, layer):.2f} s") for layer in ("message_passing", "none")]
 
 
 def error_s(data: Path, layer: str) -> float:

@@ -41,8 +41,9 @@ def resumed(cluster, config):
     workers = head.processes("RayTrainWorker") + cluster.second.processes("RayTrainWorker")
     for worker in workers:
         os.kill(worker, signal.SIGSTOP)  # so that the training cannot end while Ray is asked
-    script = "import json, ray; ray.init('auto'); json.dump(ray.util.placement_group_table(), open('groups', 'w'))"
-    head.run(sys.executable, "-c", script)
+    # Not "auto": that searches the machine's processes, and may find another test's Ray.
+    script = "json.dump(ray.util.placement_group_table(), open('groups', 'w'))"
+    head.run(sys.executable, "-c", f"import json, ray; ray.init('{head.address}'); {script}")
     groups = json.loads((head.folder / "groups").read_text())
     training.kill()
     for worker in workers:
