@@ -174,7 +174,7 @@ class Training:
         moments = self.course.timetable.calendar.moments(np.arange(first, last))
         self.live = LiveLog(self.watch, join_events(events), np.array(first), moments)
         drives, slots = (self.course.sums(), self.course.trips()), len(events) * SLOTS_PER_DAY
-        self.run(budget.traffic_stage(*drives, nodes, slots, self.settings, fed=self.course.fed.any()))
+        self.run(budget.traffic_stage(*drives, nodes, slots, self.settings, fed=bool(self.course.fed.any())))
 
     def fit_routes(self) -> None:
         """The route head, with and without live traffic, so that it does not put one day's jam down to the clock."""
