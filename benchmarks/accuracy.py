@@ -3,6 +3,7 @@
 The first figure is the default seed's; the range over seeds 0 to 2 follows where it was measured. A bad ETA is off by
 more than both 2 minutes and 25%. Pinball is the mean loss over p10, p50 and p90. Bias is that of the sum of `mean_s`.
 The peers' figures are those recorded with the cases, for tuned LightGBM on the same queries; they are not rerun here.
+Settings were chosen on the training days, but these queries have been scored several times in development.
 """
 
 from pathlib import Path
