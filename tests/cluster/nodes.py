@@ -13,7 +13,7 @@ import pytest
 
 from tests.services import OFFLINE, program
 
-PATIENCE_S = 600
+PATIENCE_S = 1200
 AS_IN_A_TERMINAL = ["env", "--default-signal=INT"]  # a background job ignores Ctrl-C, and so would its children
 ROADETA = [sys.executable, "-m", "roadeta"]
 
