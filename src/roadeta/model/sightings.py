@@ -25,17 +25,18 @@ class Attributes:
     def __init__(self, values: dict[str, list[str]], defaults: dict[str, str | None]) -> None:
         self.values, self.defaults = values, defaults
         self._codes = {name: {v.lower(): code for code, v in enumerate(own, 1)} for name, own in values.items()}
-        self.default_codes = np.array(
-            [0 if v is None else values[n].index(v) + 1 for n, v in defaults.items()], np.int32
-        )
+        self.default_codes = np.array([self.code(name, value) for name, value in defaults.items()], np.int32)
+
+    def code(self, name: str, value: str | None) -> int:
+        return 0 if value is None else self._codes[name].get(value.lower(), 0)
 
     def encode(self, frame: pl.DataFrame) -> Array:
         """int32 [rows, attributes]: 0 where the column is missing, or a value is null or new."""
         codes = np.zeros((len(frame), len(self.values)), np.int32)
-        for index, (name, known) in enumerate(self._codes.items()):
+        for index, name in enumerate(self.values):
             if (column := attribute_column(name)) in frame.columns:
                 cells = frame[column].to_list()  # quicker than Polars for one row, and a trifle for millions
-                code = {value: known.get(value and value.lower(), 0) for value in set(cells)}
+                code = {value: self.code(name, value) for value in set(cells)}
                 codes[:, index] = np.fromiter(map(code.__getitem__, cells), np.int32, len(cells))
         return codes
 

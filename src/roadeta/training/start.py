@@ -101,8 +101,7 @@ def _attribute_rows(old: Attributes, new: Attributes) -> dict[str, Array]:
     """The old code of each new one. A new value starts from the pooled estimate."""
     rows = {}
     for index, (name, values) in enumerate(new.values.items()):
-        codes = {value: code for code, value in enumerate(old.values[name], 1)}
-        rows[f"clock.attributes.{index}.weight"] = np.array([0, *(codes.get(value, 0) for value in values)])
+        rows[f"clock.attributes.{index}.weight"] = np.array([0, *(old.code(name, value) for value in values)])
     return rows
 
 
