@@ -20,7 +20,7 @@ from roadeta.core.observations import Day
 from roadeta.core.paths import Paths
 from roadeta.core.settings import Settings
 from roadeta.core.settings.load import load_settings
-from roadeta.model.sightings import observed_drives
+from roadeta.inference.observations import timed_observations
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.training.examples import join_spans
@@ -52,7 +52,9 @@ def _measure(settings: Settings) -> float:
         seen = [_without(day, hidden, Path(scratch, str(day.date))) for day in days[:-2]]
         model = fit_model(seen, network, router, settings).model
     spans = pl.concat(join_spans(day.labels().collect(), rng) for day in days[-2:])
-    drives = observed_drives(spans.filter(pl.col("attribute:occupied") == "1"), model.estimator.timetable, model.codes)
+    drives = timed_observations(
+        spans.filter(pl.col("attribute:occupied") == "1"), model.estimator.timetable, model.codes
+    )
     hidden_m = drives.total(network.length_m * hidden)
     drives = drives.where(hidden_m > np.maximum(drives.total(network.length_m) / 3, LEAST_HIDDEN_M))
     usual_s = np.bincount(owners(drives.ptr), model.estimator.step_times(drives))

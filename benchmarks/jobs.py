@@ -7,7 +7,7 @@ from benchmarks.harness import ATTRIBUTES, CASES
 from roadeta.core.outcome import silent
 from roadeta.core.settings import Settings
 from roadeta.core.settings.load import load_settings
-from roadeta.traffic.history import FOLDS
+from roadeta.history.features import FOLDS
 from roadeta.training.job import Job, Result
 from roadeta.training.stages import fit_model
 from roadeta.workflows.train import prepare

@@ -12,7 +12,7 @@ from benchmarks.harness import Row, cpu_time
 from benchmarks.jobs import jobs_of
 from roadeta.training.job import Job
 from roadeta.training.loop import Learner
-from roadeta.training.seat import Seat
+from roadeta.training.worker import Worker
 
 SEGMENTS = 1_000_000
 WARM_UP, STEPS = 10, 20
@@ -23,9 +23,9 @@ def run(data: Path) -> list[Row]:
 
 
 def compare(job: Job, segments: int = SEGMENTS) -> Row:
-    large = repeated(job, -(-segments // len(job.world.segments)))
+    large = repeated(job, -(-segments // len(job.graph_inputs.segments)))
     small_s, large_s = step_s(job), step_s(large)
-    small_count, large_count = len(job.world.segments), len(large.world.segments)
+    small_count, large_count = len(job.graph_inputs.segments), len(large.graph_inputs.segments)
     return Row(
         f"Stage {job.stage.name}",
         f"{1000 * small_s:.0f} ms on {small_count:,}, {1000 * large_s:.0f} ms on {large_count:,}",
@@ -34,14 +34,14 @@ def compare(job: Job, segments: int = SEGMENTS) -> Row:
 
 
 def step_s(job: Job) -> float:
-    learner = Learner(job, Seat())
+    learner = Learner(job, Worker())
     for step in range(1, WARM_UP + 1):
         learner.learn(step)
     return cpu_time(lambda: [learner.learn(WARM_UP + 1 + step) for step in range(STEPS)])[1] / STEPS
 
 
 def repeated(job: Job, copies: int) -> Job:
-    world, sizes = job.world, (len(job.world.segments), len(job.world.turns))
+    graph_inputs, sizes = job.graph_inputs, (len(job.graph_inputs.segments), len(job.graph_inputs.turns))
 
     def tile(values):
         """Along the axis of segments or turns, if there is one."""
@@ -50,11 +50,11 @@ def repeated(job: Job, copies: int) -> Job:
     def renumbered(values, count):
         return (values + count * np.arange(copies, dtype=values.dtype)[:, None]).ravel()
 
-    world = type(world)(*map(tile, world))._replace(
-        turn_from=renumbered(world.turn_from, sizes[0]),
-        turn_to=renumbered(world.turn_to, sizes[0]),
-        supersegment=renumbered(world.supersegment, world.supersegment.max() + 1),
-        landmarks=world.landmarks,
+    graph_inputs = type(graph_inputs)(*map(tile, graph_inputs))._replace(
+        turn_from=renumbered(graph_inputs.turn_from, sizes[0]),
+        turn_to=renumbered(graph_inputs.turn_to, sizes[0]),
+        supersegment=renumbered(graph_inputs.supersegment, graph_inputs.supersegment.max() + 1),
+        landmarks=graph_inputs.landmarks,
     )
     live = job.live and job.live._replace(watch=job.live.watch._replace(node=tile(job.live.watch.node)))
-    return job._replace(world=world, history=type(job.history)(*map(tile, job.history)), live=live)
+    return job._replace(graph_inputs=graph_inputs, history=type(job.history)(*map(tile, job.history)), live=live)

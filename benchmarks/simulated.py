@@ -18,8 +18,8 @@ from benchmarks.harness import Row
 from roadeta.core.metrics import summarise
 from roadeta.core.settings import Settings
 from roadeta.evaluation.slices import THIN_PASSES
-from roadeta.evaluation.speed_map import WELL_DRIVEN_PASSES
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
+from roadeta.report.speed_map import WELL_DRIVEN_PASSES
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.scoring.predictor import Predictor
@@ -46,7 +46,7 @@ def segment_times(town: Town) -> list[Row]:
     times = FIRST_MIDNIGHT + 3600 * (24 * np.arange(TOWN["days"])[:, None] + HOURS)
 
     def predicted_s(at: float) -> np.ndarray:
-        segment_s, turn_s = model.estimator.road_times(at, at, cars, model.evidence(None))
+        segment_s, turn_s = model.estimator.road_times(at, at, cars, model.live_store(None))
         return segment_s + waits_at_ends(model, turn_s)
 
     true_s = np.mean([[town.segment_times(model.network, at) for at in day] for day in times], axis=0)

@@ -12,7 +12,7 @@ import polars as pl
 
 import roadeta
 from benchmarks.harness import Row, model_of
-from roadeta.model.estimator import RouteTimes
+from roadeta.inference.estimator import RouteTimes
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.stops import leg_outcomes_s
 
@@ -24,7 +24,7 @@ def run(data: Path) -> list[Row]:
     model, fares = roadeta.load(model_of("sf")).model, _fares_by_taxi(data / "sf")
     at = fares["timestamp"].to_numpy().astype(float)
     attributes = model.encode_attributes(fares.with_columns(pl.lit("1").alias("attribute:occupied")))
-    times = answer(model, Questions(fares, at, at, attributes), model.evidence(None)).times
+    times = answer(model, Questions(fares, at, at, attributes), model.live_store(None)).times
     true_s, place = fares["duration_s"].to_numpy(), fares["place"].to_numpy()
 
     rows = []

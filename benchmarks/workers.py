@@ -15,7 +15,7 @@ from roadeta.core.outcome import silent
 from roadeta.core.settings import Settings
 from roadeta.matching.passages import PassageFinder
 from roadeta.registry.models import load_model
-from roadeta.scoring.live import LiveData
+from roadeta.scoring.live import LiveSources
 from roadeta.scoring.scorer import Scorer
 from roadeta.tables.read import read_table
 
@@ -39,7 +39,7 @@ def sf_tasks(data: Path) -> dict:
     points = read_table(settings.points, "points", settings, model.zone).frame.sort("vehicle_id").head(POINTS)
     queries = read_table(data / "sf" / "queries.parquet", "queries", settings, model.zone, settings.attribute).frame
     queries = queries.head(QUERIES)
-    scorer = Scorer(model, Settings(), LiveData(model, Settings()))
+    scorer = Scorer(model, Settings(), LiveSources(model, Settings()))
     return {
         "`sf` matching, points/s": (PassageFinder(model.network, settings.matching), (points, None), points.height),
         "`sf` scoring, queries/s": (scorer.queries, queries, queries.height),

@@ -4,6 +4,7 @@ import pytest
 
 import roadeta.registry  # noqa: F401 (it turns off MLflow's telemetry, before any test imports MLflow)
 from roadeta.core.settings import Settings
+from roadeta.evaluation.assess import assess
 from roadeta.evaluation.baselines import fit_baselines
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
@@ -45,3 +46,17 @@ def trained(observed):
     model = fit_model(*observed).model
     model.baselines = fit_baselines(model, observed[0]).to_arrays()
     return model
+
+
+@pytest.fixture(scope="session")
+def later_days(town, trained, tmp_path_factory):
+    """The town's test day, as GPS points and as a trip log."""
+    settings = Settings(points=town.live, trips=town.test_trips, attribute=town.attribute)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROADETA_HOME", str(tmp_path_factory.mktemp("later")))
+        return observe_days(settings, trained.network, trained.router)[0]
+
+
+@pytest.fixture(scope="session")
+def assessment(trained, later_days):
+    return assess(trained, later_days)

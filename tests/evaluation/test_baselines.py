@@ -6,7 +6,7 @@ import pytest
 
 from roadeta.evaluation.baselines import Baselines, fit_baselines
 from roadeta.evaluation.cases import as_trips, cases_of, live_of
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@ import pytest
 
 from roadeta.core.observations import ENDS
 from roadeta.core.settings import Settings
+from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.logs import observe_feed, observe_trips, split_traces
 from roadeta.matching.observe import on_free_flow
-from roadeta.matching.tally import Tally
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from tests.ascii_map import node_id, positions, spell
@@ -18,10 +18,10 @@ def network():
 
 
 def run(observer, rows, network):
-    settings, tally = Settings(), Tally()
+    settings, drops = Settings(), DropCounts()
     return observer(
-        rows, network, on_free_flow(Router.build(network, settings.routing)), settings.matching, tally
-    ), tally.counts
+        rows, network, on_free_flow(Router.build(network, settings.routing)), settings.matching, drops
+    ), drops.counts
 
 
 def trips_from_j_to_m(*durations_s):

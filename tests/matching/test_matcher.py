@@ -6,9 +6,9 @@ from roadeta.core.settings import Settings
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching import matcher
 from roadeta.matching.cleaning import cut_traces, sort_fixes
+from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.matcher import Matcher
-from roadeta.matching.reach import empty_cache
-from roadeta.matching.tally import Tally
+from roadeta.matching.path_cache import empty_cache
 from roadeta.tables.read import read_table
 from tests.ascii_map import ascii_network
 from tests.matching.driving import GRID_M, START, drive, observe, routes, town_network
@@ -55,7 +55,7 @@ def test_heading_picks_the_direction_when_positions_cannot():
     roads = ascii_network(drawing, ["AB"], grid_m=GRID_M)
     points = drive("ab", drawing=drawing, speed_ms=50, noise_m=0).head(1)
     traces = [
-        cut_traces(sort_fixes(points.with_columns(heading=h), Tally()), roads, MatchSettings(), Tally())
+        cut_traces(sort_fixes(points.with_columns(heading=h), DropCounts()), roads, MatchSettings(), DropCounts())
         for h in (90.0, 270.0)
     ]
     east, west = (Matcher(roads, MatchSettings()).match(trace.stays).paths.end[0] for trace in traces)
@@ -99,7 +99,7 @@ def test_a_silence_is_crossed_only_by_a_direct_road(ways, trips):
 def test_the_result_does_not_depend_on_the_cache_or_on_threads(town, observed, monkeypatch, causal):
     network, settings = observed[1], MatchSettings()
     points = read_table(town.live, "points", Settings()).frame.gather_every(3)
-    stays = cut_traces(sort_fixes(points, Tally()), network, settings, Tally()).stays
+    stays = cut_traces(sort_fixes(points, DropCounts()), network, settings, DropCounts()).stays
     roomy, cramped = Matcher(network, settings), Matcher(network, MatchSettings(cache_mb=1))
     cramped._cache = empty_cache(cramped._graph, 4096)
     cold, warm = roomy.match(stays, causal=causal), roomy.match(stays, causal=causal)

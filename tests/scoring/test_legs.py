@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from roadeta.core.arrays import owners
+from roadeta.core.calendar import Calendar
 from roadeta.core.settings.routing import RoutingSettings
 from roadeta.roads.routing.router import Router
+from roadeta.roads.timed_paths import Timetable
 from roadeta.scoring.legs import Book, Wanted, add_legs, steps_of
-from roadeta.traffic.clock import Calendar
-from roadeta.traffic.drives import Timetable
 from tests.roads.routing.random_town import random_network
 
 

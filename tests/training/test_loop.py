@@ -7,7 +7,7 @@ from roadeta.core.outcome import silent
 from roadeta.training import storage
 from roadeta.training.checkpoint import Checkpoint
 from roadeta.training.loop import CHECKS, PATIENCE, Learner, run_steps, train_loop
-from roadeta.training.seat import Seat
+from roadeta.training.worker import Worker
 from tests.jobs import assert_same_weights, jobs, varied  # noqa: F401
 
 
@@ -15,7 +15,7 @@ def test_the_result_is_the_average_that_validated_best(jobs):
     job, logged = jobs["segments"], {}
     result = train_loop(job, lambda losses, step: logged.update({step: sum(losses.values())}), silent)
     assert result.step == min(logged, key=logged.get)
-    loss = sum(Learner(job._replace(weights=result.weights), Seat()).validate().values())
+    loss = sum(Learner(job._replace(weights=result.weights), Worker()).validate().values())
     assert loss == pytest.approx(logged[result.step])
 
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from roadeta.core.calendar import SLOTS_PER_DAY
 from roadeta.core.errors import InputError
-from roadeta.traffic.clock import SLOTS_PER_DAY
 from roadeta.training.split import first_slot, split_time
 
 ZONE = "America/Los_Angeles"

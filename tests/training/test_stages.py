@@ -9,7 +9,7 @@ from roadeta.core.settings import Settings
 from roadeta.scoring.predictor import Predictor
 from roadeta.scoring.waits import waits_at_ends
 from roadeta.training.calibrate import calibrate
-from roadeta.training.course import Course
+from roadeta.training.dataset import Dataset
 from roadeta.training.stages import fit_model
 from tests.quick import QUICK
 
@@ -39,7 +39,7 @@ def test_the_next_day_is_predicted_closely_and_with_honest_ranges(trained, town)
 
 def test_segment_times_are_nearer_the_truth_than_speed_limits_by_half(trained, town):
     at, cars = town.test_start + 12.5 * 3600, trained.codes.default_codes
-    segment_s, turn_s = trained.estimator.road_times(at, at, cars, trained.evidence(None))
+    segment_s, turn_s = trained.estimator.road_times(at, at, cars, trained.live_store(None))
     true_s = town.segment_times(trained.network, at)
     ours, limits = (
         np.abs(seconds - true_s).mean()
@@ -72,7 +72,7 @@ def test_every_layer_trains(observed, town, layer):
 @pytest.mark.parametrize("noise", [0, 0.3])
 def test_calibration_makes_the_range_hold_four_times_in_five(observed, trained, noise):
     rng, (days, network, _, settings) = np.random.default_rng(0), observed
-    trips, blind = Course.of(days, network, settings, None, rng).planned, trained.evidence(None)
+    trips, blind = Dataset.of(days, network, settings, None, rng).planned, trained.live_store(None)
     trips = trips._replace(duration_s=trips.duration_s * rng.lognormal(0, noise, trips.size))
     spread = calibrate(replace(trained.estimator, spread=np.ones((2, 2))), trips, blind, rng)
     times = replace(trained.estimator, spread=spread).drive_times(trips, blind)

@@ -10,7 +10,7 @@ from roadeta.cluster.session import Cluster, connect
 from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome
 from roadeta.core.settings import Settings
-from roadeta.matching.spill import Run
+from roadeta.matching.disk_partitions import Mapper
 
 if TYPE_CHECKING:
     from roadeta.training.resume import Resumable
@@ -23,7 +23,7 @@ class Compute:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def run(self) -> Run:
+    def run(self) -> Mapper:
         """What maps a function over days, batches of vehicles or chunks of queries."""
         if self.cluster is None:
             return map
@@ -36,18 +36,18 @@ class Compute:
         """What runs a training's stages. Their checkpoints are deleted if the block ends well."""
         from roadeta.training.loop import run_steps
         from roadeta.training.resume import Resumable
-        from roadeta.training.seat import Seat
+        from roadeta.training.worker import Worker
 
         given = self.settings.cluster
         if self.cluster is None:
-            seat = Seat.here(self.settings.gpu, given.mixed_precision)
-            yield (loop := Resumable(partial(run_steps, seat=seat), given))
+            worker = Worker.here(self.settings.gpu, given.mixed_precision)
+            yield (loop := Resumable(partial(run_steps, worker=worker), given))
         else:
-            from roadeta.cluster.train import hire
+            from roadeta.cluster.train import start_workers
 
-            with hire(self.cluster, given.mixed_precision) as crew:
-                yield (loop := Resumable(crew, given))
-            if self.cluster.gpus and crew.device == "cpu":
+            with start_workers(self.cluster, given.mixed_precision) as group:
+                yield (loop := Resumable(group, given))
+            if self.cluster.gpus and group.device == "cpu":
                 self.notes.append("Ray reserved GPUs, but torch on the workers found none, so they trained on CPUs.")
         loop.clean_up()
         self.notes += loop.notes

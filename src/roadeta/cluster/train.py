@@ -1,7 +1,7 @@
 """The training loop on Ray Train.
 
 Workers take longer to start than most stages take to run, so one group serves a whole training. The driver posts each
-stage's job on a `Board`, and collects the checkpoints that the first worker posts there. When Ray Train replaces the
+stage's job on a `JobQueue`, and collects the checkpoints that the first worker posts there. When Ray Train replaces the
 group after a loss, the new workers find the job and its latest checkpoint on the board. Nothing goes through a disk.
 """
 
@@ -30,7 +30,7 @@ class Assignment(NamedTuple):
     checkpoint: Checkpoint | None
 
 
-class Board:
+class JobQueue:
     """An actor, with a thread for each caller."""
 
     def __init__(self) -> None:
@@ -67,7 +67,7 @@ class Board:
             self._closed = True
             self._changed.notify_all()
 
-    def employ(self, cluster: Cluster, mixed_precision: bool) -> None:
+    def run_workers(self, cluster: Cluster, mixed_precision: bool) -> None:
         """Run the workers until the board closes. They belong to this actor, so they end when it does."""
         from roadeta.cluster.workers import fit
 
@@ -76,20 +76,20 @@ class Board:
 
 
 @dataclass
-class Crew:
+class WorkerGroup:
     """The driver's side: a `Runner`."""
 
-    board: Any
-    employment: "ray.ObjectRef[Any]"
+    queue: Any
+    running: "ray.ObjectRef[Any]"
     assigned: int = 0
     device: str = ""  # what the first worker has trained on
 
     def __call__(self, job: Job, start: Checkpoint | None, progress: Progress) -> Iterator[Checkpoint]:
         self.assigned += 1
         progress(job.stage.name, start.step if start else 0, job.stage.steps)
-        self._wait(self.board.assign.remote(Assignment(self.assigned, ray.put(job), start)))
+        self._wait(self.queue.assign.remote(Assignment(self.assigned, ray.put(job), start)))
         while True:
-            checkpoint, self.device = self._wait(self.board.next_report.remote())
+            checkpoint, self.device = self._wait(self.queue.next_report.remote())
             progress(job.stage.name, job.stage.steps if checkpoint.finished else checkpoint.step, job.stage.steps)
             yield checkpoint
             if checkpoint.finished:
@@ -98,21 +98,21 @@ class Crew:
     def _wait(self, answer: "ray.ObjectRef[Any]") -> Any:
         """While the board is open, the workers end only by failing."""
         try:
-            (first,), _ = ray.wait([answer, self.employment])
+            (first,), _ = ray.wait([answer, self.running])
             return ray.get(first)
         except RayError as error:
             raise RoadetaError(f"Training on Ray failed. Run it again to resume. {describe(error)}") from error
 
 
 @contextmanager
-def hire(cluster: Cluster, mixed_precision: bool) -> Iterator[Crew]:
+def start_workers(cluster: Cluster, mixed_precision: bool) -> Iterator[WorkerGroup]:
     """The workers start in the background, while the driver prepares the first job."""
     threads = (cluster.retries + 1) * cluster.workers + 4  # a lost worker's call may still be waiting
-    board: Any = ray.remote(Board).options(num_cpus=0, max_concurrency=threads, label_selector=this_node()).remote()
+    queue: Any = ray.remote(JobQueue).options(num_cpus=0, max_concurrency=threads, label_selector=this_node()).remote()
     try:
-        crew = Crew(board, board.employ.remote(cluster, mixed_precision))
-        yield crew
-        board.close.remote()
-        ray.wait([crew.employment], timeout=LEAVING_S)
+        group = WorkerGroup(queue, queue.run_workers.remote(cluster, mixed_precision))
+        yield group
+        queue.close.remote()
+        ray.wait([group.running], timeout=LEAVING_S)
     finally:
-        ray.kill(board)
+        ray.kill(queue)

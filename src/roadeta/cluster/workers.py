@@ -16,14 +16,14 @@ from torch import distributed
 from roadeta.cluster.session import Cluster, free_port
 
 
-def fit(board: Any, cluster: Cluster, mixed_precision: bool, storage: str) -> None:
+def fit(queue: Any, cluster: Cluster, mixed_precision: bool, storage: str) -> None:
     """`storage` holds only Ray Train's own records, so the workers need not reach it."""
     os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
     os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
     os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "600")  # a CUDA torch can be slow to import
     resources = {"CPU": cluster.cpus} | ({"GPU": cluster.gpus} if cluster.gpus else {})
     TorchTrainer(
-        lambda: work(board, cluster, mixed_precision),
+        lambda: work(queue, cluster, mixed_precision),
         torch_config=Rendezvous(folder=cluster.scratch, gpu=bool(cluster.gpus)),
         scaling_config=ScalingConfig(
             num_workers=cluster.workers, use_gpu=bool(cluster.gpus), resources_per_worker=resources
@@ -32,18 +32,18 @@ def fit(board: Any, cluster: Cluster, mixed_precision: bool, storage: str) -> No
     ).fit()
 
 
-def work(board: Any, cluster: Cluster, mixed_precision: bool) -> None:
+def work(queue: Any, cluster: Cluster, mixed_precision: bool) -> None:
     """Run every job that appears on the board."""
     from roadeta.training.loop import run_steps
-    from roadeta.training.seat import Seat
+    from roadeta.training.worker import Worker
 
     torch.set_num_threads(cluster.cpus)
     context, done = get_context(), 0
-    seat = Seat.here(bool(cluster.gpus), mixed_precision, context.get_world_rank(), context.get_world_size())
-    while assignment := ray.get(board.next_assignment.remote(done)):
-        for checkpoint in run_steps(ray.get(assignment.job), assignment.checkpoint, lambda *_: None, seat):
-            if seat.rank == 0:
-                ray.get(board.report.remote(checkpoint, seat.device))
+    worker = Worker.here(bool(cluster.gpus), mixed_precision, context.get_world_rank(), context.get_world_size())
+    while assignment := ray.get(queue.next_assignment.remote(done)):
+        for checkpoint in run_steps(ray.get(assignment.job), assignment.checkpoint, lambda *_: None, worker):
+            if worker.rank == 0:
+                ray.get(queue.report.remote(checkpoint, worker.device))
         done = assignment.number
 
 

@@ -1,1 +1,1 @@
-"""Baselines, error figures by slice, and the report."""
+"""Baselines, error figures by slice, and the promotion gate."""

@@ -15,8 +15,8 @@ from roadeta.evaluation.assessment import CALIBRATION_LEVELS, HORIZONS, MODEL, N
 from roadeta.evaluation.baselines import Baselines, Times, fit_baselines
 from roadeta.evaluation.cases import IS_FEED, as_trips, cases_of, live_of, sample_sources
 from roadeta.evaluation.slices import slice_labels
+from roadeta.inference.trained import TrainedModel
 from roadeta.matching.merge import merge_paths
-from roadeta.model.trained import TrainedModel
 from roadeta.tables.times import local
 
 FEED_LEAD_S = 900.0  # a trip is asked about as it departs; a feed's next row is hardly a forecast
@@ -115,7 +115,7 @@ def _answers(
     """A frame for each method, with a row for each question."""
     lead_s = questions["lead_s"].to_numpy()
     on_own_routes = as_trips(questions.with_columns(pl.col("by_model").struct.unnest()), model, lead_s)
-    times: dict[str, Times] = {MODEL: model.estimator.route_times(on_own_routes, model.evidence(observations))}
+    times: dict[str, Times] = {MODEL: model.estimator.route_times(on_own_routes, model.live_store(observations))}
     if baselines:
         trips, evidence = as_trips(questions, model, lead_s), baselines.evidence(observations)
         times |= {name: baseline.route_times(trips, evidence) for name, baseline in baselines.estimators.items()}

@@ -18,11 +18,11 @@ from roadeta.core.arrays import Array
 from roadeta.core.metrics import QUANTILE_COLUMNS
 from roadeta.core.observations import Day
 from roadeta.evaluation import trees
+from roadeta.evaluation.averages import TABLES, HistoricalAverages, fit_history
 from roadeta.evaluation.cases import IS_FEED, IS_LOGGED_TRIP, as_trips, cases_of, live_of, sample_sources
-from roadeta.evaluation.history import TABLES, History, fit_history
-from roadeta.evaluation.recent import Recent, faded
-from roadeta.model.estimator import Trips
-from roadeta.model.trained import TrainedModel
+from roadeta.evaluation.recent import RecentSpeeds, faded
+from roadeta.inference.estimator import Trips
+from roadeta.inference.trained import TrainedModel
 from roadeta.roads.network import Network
 from roadeta.tables.times import parse_time
 
@@ -59,14 +59,14 @@ class Guess(NamedTuple):
 
 
 class Baseline(Protocol):
-    def route_times(self, trips: Trips, evidence: Recent) -> Times: ...
+    def route_times(self, trips: Trips, evidence: RecentSpeeds) -> Times: ...
 
 
 @dataclass(frozen=True)
 class SpeedLimits:
     network: Network
 
-    def route_times(self, trips: Trips, evidence: Recent) -> Guess:
+    def route_times(self, trips: Trips, evidence: RecentSpeeds) -> Guess:
         seconds = trips.paths.total(self.network.free_flow_s)
         return Guess(seconds, seconds[:, None] * [np.nan, 1, np.nan])
 
@@ -91,7 +91,7 @@ class Averages:
             ratios.append([mean, *np.quantile(ratio[like], list(QUANTILE_COLUMNS))])
         return cls(live_weights, np.array(ratios))
 
-    def route_times(self, trips: Trips, evidence: Recent) -> Guess:
+    def route_times(self, trips: Trips, evidence: RecentSpeeds) -> Guess:
         expected_s = evidence.history.seconds(trips)
         if self.live_weights.any():
             expected_s *= np.exp(faded(evidence.signals(trips), trips.depart_at - trips.as_of) @ self.live_weights)
@@ -105,7 +105,7 @@ class Trees:
     models: list[str]
     mean_over_median: Array  # [size bins]
 
-    def route_times(self, trips: Trips, evidence: Recent) -> Guess:
+    def route_times(self, trips: Trips, evidence: RecentSpeeds) -> Guess:
         usual_s, calendar = evidence.history.seconds(trips), evidence.history.calendar
         features = trees.tree_features(self.network, calendar, trips, usual_s, evidence.signals(trips))
         quantiles_s = trees.predict_trees(self.models, features, usual_s)
@@ -117,7 +117,7 @@ class Baselines:
     """The baselines that were fitted on a model's training days."""
 
     model: TrainedModel
-    history: History
+    history: HistoricalAverages
     averages: Averages
     live_averages: Averages
     tree_models: list[str]  # empty without LightGBM, or with too few cases
@@ -134,7 +134,7 @@ class Baselines:
             found["trees"] = Trees(network, self.tree_models, mean / median)
         return found
 
-    def evidence(self, observations: pl.DataFrame | None) -> Recent:
+    def evidence(self, observations: pl.DataFrame | None) -> RecentSpeeds:
         return _recent(self.model, self.history, observations)
 
     def to_arrays(self) -> dict[str, Array]:
@@ -150,7 +150,7 @@ class Baselines:
     def from_arrays(cls, model: TrainedModel, arrays: Mapping[str, Array]) -> "Baselines":
         return cls(
             model,
-            History(model.planning.calendar, *(arrays[name] for name in ("area", *TABLES))),
+            HistoricalAverages(model.planning.calendar, *(arrays[name] for name in ("area", *TABLES))),
             Averages(np.zeros_like(arrays["live_weights"]), arrays["ratios"]),
             Averages(arrays["live_weights"], arrays["live_ratios"]),
             json.loads(zlib.decompress(arrays["trees"].tobytes())),
@@ -220,7 +220,7 @@ def _areas(model: TrainedModel, feed_rows: pl.DataFrame) -> Array:
 
 
 def _describe_cases(
-    model: TrainedModel, days: Sequence[Day], seen: pl.Expr, for_half: Sequence[History]
+    model: TrainedModel, days: Sequence[Day], seen: pl.Expr, for_half: Sequence[HistoricalAverages]
 ) -> Iterator[_Cases]:
     for index, day in enumerate(days):
         cases = sample_sources(cases_of(day).filter(seen).collect(), -(-MOST_CASES // len(days)))
@@ -233,11 +233,11 @@ def _describe_cases(
             yield _Cases(rows["duration_s"].to_numpy(), usual_s, horizon_s, trips.planned, signals, features)
 
 
-def _recent(model: TrainedModel, history: History, observations: pl.DataFrame | None) -> Recent:
+def _recent(model: TrainedModel, history: HistoricalAverages, observations: pl.DataFrame | None) -> RecentSpeeds:
     if observations is None or observations.is_empty():
-        return Recent.nothing(history)
+        return RecentSpeeds.nothing(history)
     duration_s, known_at = (observations[name].to_numpy() for name in ("duration_s", "known_at"))
-    return Recent.of(history, as_trips(observations, model), duration_s, known_at)
+    return RecentSpeeds.of(history, as_trips(observations, model), duration_s, known_at)
 
 
 def _size_bin(expected_s: Array, planned: Array) -> Array:

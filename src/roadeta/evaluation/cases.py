@@ -8,8 +8,8 @@ import polars as pl
 from roadeta.core.arrays import Array
 from roadeta.core.observations import ENDS, Day
 from roadeta.core.paths import Paths
-from roadeta.model.estimator import Trips
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.estimator import Trips
+from roadeta.inference.trained import TrainedModel
 
 IS_FEED = pl.col("source") == "feed"
 IS_LOGGED_TRIP = pl.col("source") == "trips"

@@ -10,7 +10,7 @@ from roadeta.core.metrics import QUANTILE_COLUMNS, Difference, paired_bootstrap
 from roadeta.core.observations import attribute_column
 from roadeta.core.settings.nightly import NightlySettings
 from roadeta.evaluation.assessment import SHARED_TRAFFIC_S, Assessment
-from roadeta.evaluation.report import MOST_ATTRIBUTE_VALUES
+from roadeta.evaluation.slices import MOST_LISTED_VALUES
 
 COVERAGE_PCT = 80.0  # of the p10 to p90 range
 SLICE_CONFIDENCE = 0.998  # a day has dozens of slices, and none should object by chance
@@ -84,7 +84,7 @@ def _worse_pct(pairs: pl.DataFrame, confidence: float, seed: int) -> Difference:
 def _worse_slices(pairs: pl.DataFrame, names: list[str], settings: NightlySettings, seed: int) -> Iterator[str]:
     for name in names:
         # The values of an attribute that has many may be drivers' or vehicles' ids, which must not be logged.
-        is_private = name.startswith(attribute_column("")) and pairs[name].n_unique() > MOST_ATTRIBUTE_VALUES
+        is_private = name.startswith(attribute_column("")) and pairs[name].n_unique() > MOST_LISTED_VALUES
         for (value,), rows in pairs.group_by(name, maintain_order=True):
             if len(rows) < settings.min_slice_rows or rows["error_s"].sum() <= rows["champion_error_s"].sum():
                 continue

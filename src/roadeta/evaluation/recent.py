@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadeta.core.arrays import Array, owners
-from roadeta.evaluation.history import History, plausible_seconds
-from roadeta.model.estimator import Trips
+from roadeta.evaluation.averages import HistoricalAverages, plausible_seconds
+from roadeta.inference.estimator import Trips
 
 WINDOWS_S = (600, 1800, 5400)
 AREA_PRIOR_S, MAP_PRIOR_S = 60.0, 3000.0
@@ -15,7 +15,7 @@ AREA_STRIDE = 2**32  # more than any Unix time in seconds, so that stamps sort b
 
 
 @dataclass(frozen=True)
-class RunningTotals:
+class CumulativeSeconds:
     """Observed and usual seconds, accumulated in order of `stamp`."""
 
     stamp: Array
@@ -23,7 +23,7 @@ class RunningTotals:
     usual_s: Array
 
     @classmethod
-    def of(cls, stamp: Array, observed_s: Array, usual_s: Array) -> "RunningTotals":
+    def of(cls, stamp: Array, observed_s: Array, usual_s: Array) -> "CumulativeSeconds":
         order = np.argsort(stamp)
         totals = (np.cumulative_sum(s[order], dtype=np.float64, include_initial=True) for s in (observed_s, usual_s))
         return cls(stamp[order], *totals)
@@ -37,24 +37,24 @@ class RunningTotals:
 
 
 @dataclass(frozen=True)
-class Recent:
+class RecentSpeeds:
     """Live observations, each counted in the area where the middle of its path lies."""
 
-    history: History
-    by_area: RunningTotals
-    overall: RunningTotals
+    history: HistoricalAverages
+    by_area: CumulativeSeconds
+    overall: CumulativeSeconds
 
     @classmethod
-    def of(cls, history: History, observations: Trips, duration_s: Array, known_at: Array) -> "Recent":
+    def of(cls, history: HistoricalAverages, observations: Trips, duration_s: Array, known_at: Array) -> "RecentSpeeds":
         ptr, usual_s = observations.paths.ptr, history.seconds(observations)
         area = history.area[observations.paths.segment[(ptr[:-1] + ptr[1:]) // 2]]
         observed_s, second = plausible_seconds(duration_s, usual_s), np.ceil(known_at).astype(np.int64)
-        by_area = RunningTotals.of(area * AREA_STRIDE + second, observed_s, usual_s)
-        return cls(history, by_area, RunningTotals.of(second, observed_s, usual_s))
+        by_area = CumulativeSeconds.of(area * AREA_STRIDE + second, observed_s, usual_s)
+        return cls(history, by_area, CumulativeSeconds.of(second, observed_s, usual_s))
 
     @classmethod
-    def nothing(cls, history: History) -> "Recent":
-        empty = RunningTotals.of(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+    def nothing(cls, history: HistoricalAverages) -> "RecentSpeeds":
+        empty = CumulativeSeconds.of(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
         return cls(history, empty, empty)
 
     def signals(self, trips: Trips) -> Array:

@@ -7,10 +7,11 @@ from roadeta.core.arrays import Array
 from roadeta.core.observations import attribute_column
 from roadeta.core.paths import Paths
 from roadeta.evaluation.cases import IS_FEED, IS_LOGGED_TRIP
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.tables.times import local
 
 THIN_PASSES = 10  # a segment driven fewer times than this in training has thin data
+MOST_LISTED_VALUES = 12  # an attribute with more probably names drivers or vehicles
 
 KINDS = {
     "planned_trips": "origin-destination trips",

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from roadeta.core.arrays import Array, owners
+from roadeta.core.calendar import SLOTS_PER_DAY, Calendar, slot_of
 from roadeta.core.metrics import QUANTILE_COLUMNS
 from roadeta.core.threads import thread_count
-from roadeta.model.estimator import Trips
+from roadeta.inference.estimator import Trips
 from roadeta.roads.network import ROAD_CLASSES, Network
-from roadeta.traffic.clock import SLOTS_PER_DAY, Calendar, slot_of
 
 FEWEST_ROWS = 200
 HELD_OUT_EVERY, PATIENCE = 8, 15

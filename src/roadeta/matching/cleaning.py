@@ -12,8 +12,8 @@ import polars.selectors as cs
 from roadeta.core.arrays import Array
 from roadeta.core.observations import attribute_column
 from roadeta.core.settings.matching import MatchSettings
-from roadeta.matching.reach import kernel
-from roadeta.matching.tally import Tally
+from roadeta.matching.drop_counts import DropCounts
+from roadeta.matching.path_cache import kernel
 from roadeta.matching.viterbi import Stays
 from roadeta.roads.network import Network
 
@@ -35,14 +35,14 @@ class Traces(NamedTuple):
     leg: Array  # [stays]: counts up with each new trace and each change of an attribute
     at_stop: Array  # bool [stays]: the first or last of a trace, next to a fix with the ignition off
 
-    def drop(self, tally: Tally, reason: str, stays: Array) -> None:
+    def drop(self, drops: DropCounts, reason: str, stays: Array) -> None:
         """Count the fixes of these stays as dropped."""
         dropped = np.zeros(len(self.leg), bool)
         dropped[stays] = True
-        tally.add(reason, self.fixes["timestamp"], np.repeat(dropped, np.diff(self.ptr)))
+        drops.add(reason, self.fixes["timestamp"], np.repeat(dropped, np.diff(self.ptr)))
 
 
-def sort_fixes(points: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+def sort_fixes(points: pl.DataFrame, drops: DropCounts) -> pl.DataFrame:
     """Order by `unit`, a number for each vehicle or trip, and time. The result does not depend on the input's order."""
     unit = np.zeros(points.height, np.int64)
     for name in IDS:
@@ -61,16 +61,16 @@ def sort_fixes(points: pl.DataFrame, tally: Tally) -> pl.DataFrame:
     tie_breakers = cs.by_name("known_at", "lat", "lon", require_all=False), ATTRIBUTES
     fixes = points.sort("unit", "timestamp", *tie_breakers)
     is_new = fixes.select(advances).to_series()
-    tally.add("points: duplicate time", fixes["timestamp"], ~is_new)
+    drops.add("points: duplicate time", fixes["timestamp"], ~is_new)
     return fixes.filter(is_new)
 
 
-def cut_traces(fixes: pl.DataFrame, network: Network, settings: MatchSettings, tally: Tally) -> Traces:
+def cut_traces(fixes: pl.DataFrame, network: Network, settings: MatchSettings, drops: DropCounts) -> Traces:
     """Cut sorted fixes where the unit changes, the log falls silent, or the ignition is off."""
     engine_off = np.zeros(fixes.height, bool)
     if "ignition" in fixes.columns:
         engine_off = fixes["ignition"].not_().fill_null(False).to_numpy()
-        tally.add("points: ignition off", fixes["timestamp"], engine_off)
+        drops.add("points: ignition off", fixes["timestamp"], engine_off)
     at = fixes["timestamp"].to_numpy()
     new_unit = np.diff(fixes["unit"].to_numpy(), prepend=-1) != 0
     after_stop, before_stop = np.roll(engine_off, 1) & ~new_unit, np.roll(engine_off & ~new_unit, -1)
@@ -94,7 +94,7 @@ def cut_traces(fixes: pl.DataFrame, network: Network, settings: MatchSettings, t
     return Traces(stays, fixes, ptr, np.cumsum(new_leg[start]), after_stop[start] | before_stop[last])
 
 
-def cut_out_stops(fixes: pl.DataFrame, stops: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+def cut_out_stops(fixes: pl.DataFrame, stops: pl.DataFrame, drops: DropCounts) -> pl.DataFrame:
     """Remove the time of listed stops from sorted fixes, and make the driving between two stops a unit of its own.
 
     The fixes during a stop show where it was. They become one on arrival and one on departure, so that no driving is
@@ -116,7 +116,7 @@ def cut_out_stops(fixes: pl.DataFrame, stops: pl.DataFrame, tally: Tally) -> pl.
         .with_columns(arrives=inside & visit.is_first_distinct(), departs=inside & visit.is_last_distinct())
         .with_columns(cs.by_name("ignition", require_all=False) | inside)
     )
-    tally.add("points: at a listed stop", rows["timestamp"], rows["inside"] & ~rows["arrives"] & ~rows["departs"])
+    drops.add("points: at a listed stop", rows["timestamp"], rows["inside"] & ~rows["arrives"] & ~rows["departs"])
     arrivals = rows.filter("arrives").with_columns(timestamp="arrive_at", stop=pl.col("stop") - 1)
     departures = rows.filter("departs").with_columns(timestamp="depart_at")
     kept = pl.concat([rows.filter(~inside), arrivals, departures]).sort("index", "stop")

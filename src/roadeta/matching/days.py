@@ -11,9 +11,9 @@ import polars as pl
 
 from roadeta.core.observations import ENDS
 from roadeta.core.settings.matching import MatchSettings
+from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.logs import observe_feed, observe_trips
 from roadeta.matching.observe import TIME_COLUMN, Observed, observe_points, on_free_flow, schema_with, stack
-from roadeta.matching.tally import Tally
 from roadeta.roads.network import Network
 
 if TYPE_CHECKING:
@@ -51,22 +51,22 @@ class DayObserver:
     attributes: list[str]
 
     def __call__(self, day: DayRows) -> tuple[Observed, dict[str, int]]:
-        labels, live, trips, tally = [], [], [], Tally()
+        labels, live, trips, drops = [], [], [], DropCounts()
         plan = on_free_flow(self.router)
         if "points" in day.tables:
             stops = day.tables.get("stops")
             seen = observe_points(day.tables["points"], self.network, self.settings, stops, day.since, day.until)
             labels, live, trips = [seen.labels], [seen.live], [seen.trips]
-            tally.counts.update(seen.dropped)
+            drops.counts.update(seen.dropped)
         if "trips" in day.tables:
-            trips.append(observe_trips(day.tables["trips"], self.network, plan, self.settings, tally))
+            trips.append(observe_trips(day.tables["trips"], self.network, plan, self.settings, drops))
         if "feed" in day.tables:
-            feed = observe_feed(day.tables["feed"], self.network, plan, self.settings, tally)
+            feed = observe_feed(day.tables["feed"], self.network, plan, self.settings, drops)
             labels.append(feed)
             live.append(feed)
         schema, with_ends = schema_with(self.attributes), schema_with(self.attributes, (*ENDS, "as_of"))
-        observed = Observed(stack(labels, schema), stack(live, schema), stack(trips, with_ends), tally.counts)
-        return observed, _counts(day, tally.counts)
+        observed = Observed(stack(labels, schema), stack(live, schema), stack(trips, with_ends), drops.counts)
+        return observed, _counts(day, drops.counts)
 
 
 def _counts(day: DayRows, dropped: Counter[str]) -> dict[str, int]:

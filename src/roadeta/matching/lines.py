@@ -18,7 +18,7 @@ from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.status import Status
 from roadeta.matching.matcher import Matcher, join
 from roadeta.matching.merge import merge_paths
-from roadeta.matching.nodes import NO_NODE, Roads, follow_nodes, name_roads
+from roadeta.matching.nodes import NO_NODE, NodeIndex, follow_nodes, name_roads
 from roadeta.matching.viterbi import Stays
 from roadeta.roads import earth
 from roadeta.roads.index import nearby
@@ -64,7 +64,7 @@ class _Places(NamedTuple):
     """The distinct positions in a network's shapes."""
 
     tree: KDTree
-    roads: Roads  # with each point named by its number in the tree
+    roads: NodeIndex  # with each point named by its number in the tree
     drawn_m: Array  # [segments]: a links table may state lengths that differ from these
 
 

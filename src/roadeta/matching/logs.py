@@ -10,24 +10,24 @@ from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.status import Status
 from roadeta.matching.cleaning import ATTRIBUTES
+from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.points import observations
 from roadeta.matching.routes import Plan, resolve_routes
-from roadeta.matching.tally import Tally
 from roadeta.roads.network import Network
 
 SPARE_S = 900.0  # even the shortest trip can be held up for this long
 
 
 def observe_trips(
-    trips: pl.DataFrame, network: Network, plan: Plan, settings: MatchSettings, tally: Tally
+    trips: pl.DataFrame, network: Network, plan: Plan, settings: MatchSettings, drops: DropCounts
 ) -> pl.DataFrame:
     """A row for each believable trip, with the `ENDS` and any `as_of`. Each is judged alone, as live data must be."""
-    trips = _distinct(trips, "trips", "depart_at", tally)
+    trips = _distinct(trips, "trips", "depart_at", drops)
     routes = resolve_routes(trips, network, plan)
     at, duration_s = trips["depart_at"], trips["duration_s"].to_numpy()
-    usable = _usable("trips", at, routes.paths, routes.status, duration_s, network, settings, tally)
+    usable = _usable("trips", at, routes.paths, routes.status, duration_s, network, settings, drops)
     too_slow = usable & (duration_s > settings.max_slowdown * routes.paths.total(network.free_flow_s) + SPARE_S)
-    tally.add("trips: far too slow for the route", at, too_slow)
+    drops.add("trips: far too slow for the route", at, too_slow)
     return (
         observations(
             "trips",
@@ -45,10 +45,10 @@ def observe_trips(
 
 
 def observe_feed(
-    feed: pl.DataFrame, network: Network, plan: Plan, settings: MatchSettings, tally: Tally
+    feed: pl.DataFrame, network: Network, plan: Plan, settings: MatchSettings, drops: DropCounts
 ) -> pl.DataFrame:
     """A row for each believable reading, which starts and is known at its timestamp unless it says it came later."""
-    feed = _distinct(feed, "feed", "timestamp", tally)
+    feed = _distinct(feed, "feed", "timestamp", drops)
     keys = feed.select(cs.by_name("link_id", "from_node", "to_node", require_all=False))
     links = keys.unique(maintain_order=True)
     link = keys.join(links.with_row_index(), on=keys.columns, nulls_equal=True, maintain_order="left")["index"]
@@ -63,7 +63,7 @@ def observe_feed(
         duration_s=pl.coalesce(column("travel_time_s"), 3.6 * pl.col("length_m") / column("speed_kmh")),
         vehicles=column("vehicles").fill_null(1),
     )
-    usable = _usable("feed", at, paths, status, read["duration_s"].to_numpy(), network, settings, tally)
+    usable = _usable("feed", at, paths, status, read["duration_s"].to_numpy(), network, settings, drops)
     seen = observations("feed", paths, feed, start_at=at, known_at=_known_at(feed, at), **read.to_dict())
     return seen.filter(usable)
 
@@ -89,11 +89,11 @@ def split_traces(trips: pl.DataFrame, interval_s: float | None) -> tuple[pl.Data
     return points.filter(pl.col("lat").abs() <= 90, pl.col("lon").abs() <= 180), trips.filter(~is_trace)
 
 
-def _distinct(rows: pl.DataFrame, source: str, time: str, tally: Tally) -> pl.DataFrame:
+def _distinct(rows: pl.DataFrame, source: str, time: str, drops: DropCounts) -> pl.DataFrame:
     """In order of time, without exact copies."""
     rows = rows.sort(time, maintain_order=True)
     is_first = rows.hash_rows().is_first_distinct()
-    tally.add(f"{source}: duplicate", rows[time], ~is_first)
+    drops.add(f"{source}: duplicate", rows[time], ~is_first)
     return rows.filter(is_first)
 
 
@@ -121,10 +121,10 @@ def _usable(
     duration_s: Array,
     network: Network,
     settings: MatchSettings,
-    tally: Tally,
+    drops: DropCounts,
 ) -> Array:
     for code in np.unique(status[status != Status.OK]):
-        tally.add(f"{source}: {Status(code).name.lower().replace('_', ' ')}", at, status == code)
+        drops.add(f"{source}: {Status(code).name.lower().replace('_', ' ')}", at, status == code)
     too_fast = (status == Status.OK) & (3.6 * paths.total(network.length_m) > settings.max_speed_kmh * duration_s)
-    tally.add(f"{source}: impossibly fast", at, too_fast)
+    drops.add(f"{source}: impossibly fast", at, too_fast)
     return (status == Status.OK) & ~too_fast

@@ -9,7 +9,7 @@ from roadeta.core.arrays import Array, pointers
 from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.threads import map_blocks
-from roadeta.matching.reach import TICKS_PER_S, Cache, CacheFullError, build_graph, empty_cache, empty_scratch
+from roadeta.matching.path_cache import TICKS_PER_S, Cache, CacheFullError, build_graph, empty_cache, empty_scratch
 from roadeta.matching.viterbi import Candidates, Rules, States, Stays, backtrack, forward, spell_out
 from roadeta.roads.index import nearby
 from roadeta.roads.network import Network, points_at

@@ -14,11 +14,11 @@ from roadeta.roads.network import ROAD_CLASSES, Network
 NO_NODE = -1  # what the network calls a bend without an id
 MAX_HOPS = 256  # segments between two listed nodes; also ends the walk round a ring road with no exit
 
-# Counting references to the arrays of `Roads`, or passing them all to a helper, would cost far more than the walk.
+# Counting references to the arrays of `NodeIndex`, or passing them all to a helper, would cost far more than the walk.
 kernel = njit(cache=True, nogil=True, _nrt=False, forceinline=True)  # type: ignore[call-overload]
 
 
-class Roads(NamedTuple):
+class NodeIndex(NamedTuple):
     """What the walk reads. A point is an index into the network's shapes."""
 
     shape_ptr: Array
@@ -34,7 +34,7 @@ class Roads(NamedTuple):
     legs_overlap: bool  # `a, a` and `a, b, a, b` are joins between OSRM's legs, not a loop and two U-turns
 
 
-def follow_nodes(ptr: Array, nodes: Array, roads: Roads) -> tuple[Paths, Array]:
+def follow_nodes(ptr: Array, nodes: Array, roads: NodeIndex) -> tuple[Paths, Array]:
     """The path and status of each list `nodes[ptr[i]:ptr[i + 1]]`, none of which is empty."""
     count = len(ptr) - 1
     status, steps = np.zeros(count, np.uint8), np.empty(2 * len(nodes) + 2 * MAX_HOPS, np.int32)
@@ -45,17 +45,17 @@ def follow_nodes(ptr: Array, nodes: Array, roads: Roads) -> tuple[Paths, Array]:
 
 
 @lru_cache(maxsize=2)
-def roads_by_id(network: Network) -> Roads:
+def roads_by_id(network: Network) -> NodeIndex:
     """For lists of the map's own ids. They may come from OSRM if the map has ids between its junctions."""
     has_bends = np.count_nonzero(network.shape_node != NO_NODE) > 2 * network.segment_count
     return name_roads(network, network.shape_node, legs_overlap=bool(has_bends))
 
 
-def name_roads(network: Network, shape_node: Array, *, legs_overlap: bool) -> Roads:
+def name_roads(network: Network, shape_node: Array, *, legs_overlap: bool) -> NodeIndex:
     """For lists that call the network's shape points by these names."""
     named = np.flatnonzero(shape_node != NO_NODE)
     named = named[np.argsort(shape_node[named], kind="stable")]
-    return Roads(
+    return NodeIndex(
         network.shape_ptr,
         shape_node,
         network.shape_m,
@@ -83,7 +83,7 @@ def _onward(network: Network) -> Array:
 
 
 @kernel
-def _follow_all(roads: Roads, ptr: Array, nodes: Array, paths: Paths, status: Array) -> bool:
+def _follow_all(roads: NodeIndex, ptr: Array, nodes: Array, paths: Paths, status: Array) -> bool:
     """Fill `paths` and `status`. False if `paths.segment` is too short."""
     for row in range(len(status)):
         listed = nodes[ptr[row] : ptr[row + 1]]
@@ -101,7 +101,7 @@ def _follow_all(roads: Roads, ptr: Array, nodes: Array, paths: Paths, status: Ar
 
 
 @kernel
-def _follow(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float]:
+def _follow(roads: NodeIndex, nodes: Array, steps: Array) -> tuple[int, float, float]:
     """Write one list's segments. Returns how many (0 if it breaks, -1 if `steps` is too short) and the end fractions.
 
     A path can turn round only at a junction, so a U-turn between two of them moves to the nearer one.
@@ -147,14 +147,14 @@ def _follow(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float
 
 
 @kernel
-def _is_next(roads: Roads, point: int, node: int) -> bool:
+def _is_next(roads: NodeIndex, point: int, node: int) -> bool:
     """The commonest step in a list of all nodes: on to the next point of the same segment."""
     is_last = point + 1 == roads.shape_ptr[roads.point_segment[point] + 1]
     return not is_last and node != NO_NODE and roads.shape_node[point + 1] == node
 
 
 @kernel
-def _repeats(roads: Roads, nodes: Array, i: int, point: int) -> bool:
+def _repeats(roads: NodeIndex, nodes: Array, i: int, point: int) -> bool:
     """OSRM's legs overlap by one node, or by the two nodes on either side of a waypoint."""
     if nodes[i] == nodes[i - 1]:
         return roads.legs_overlap or _best_way(roads, point, nodes[i], nodes[i])[0] < 0
@@ -169,7 +169,7 @@ def _repeats(roads: Roads, nodes: Array, i: int, point: int) -> bool:
 
 
 @kernel
-def _best_way(roads: Roads, point: int, node: int, target: int) -> tuple[int, int]:
+def _best_way(roads: NodeIndex, point: int, node: int, target: int) -> tuple[int, int]:
     """The shortest way on from `point`, or from `node` if that is -1: the points where it leaves and arrives."""
     first, last, turning = 0, 0, False
     if point >= 0:
@@ -197,7 +197,7 @@ def _best_way(roads: Roads, point: int, node: int, target: int) -> tuple[int, in
 
 
 @kernel
-def _may_leave(roads: Roads, point: int, leave: int) -> bool:
+def _may_leave(roads: NodeIndex, point: int, leave: int) -> bool:
     """Between junctions, a route can only go on or turn back. Nothing leaves from the last point of a segment."""
     segment = roads.point_segment[leave]
     if leave == roads.shape_ptr[segment + 1] - 1:
@@ -206,7 +206,7 @@ def _may_leave(roads: Roads, point: int, leave: int) -> bool:
 
 
 @kernel
-def _seek(roads: Roads, point: int, target: int, hops: int, limit_m: float) -> tuple[int, float]:
+def _seek(roads: NodeIndex, point: int, target: int, hops: int, limit_m: float) -> tuple[int, float]:
     """The next point after `point` that is `target`, and how far on it lies; -1 if none is nearer than the limit."""
     segment, metres = roads.point_segment[point], -float(roads.shape_m[point])
     for _ in range(hops + 1):
@@ -224,7 +224,7 @@ def _seek(roads: Roads, point: int, target: int, hops: int, limit_m: float) -> t
 
 
 @kernel
-def _stand(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float]:
+def _stand(roads: NodeIndex, nodes: Array, steps: Array) -> tuple[int, float, float]:
     """A list that names a single node is a path of no length."""
     first, last = _occurrences(roads, nodes[0])
     if first == last:
@@ -237,7 +237,7 @@ def _stand(roads: Roads, nodes: Array, steps: Array) -> tuple[int, float, float]
 
 
 @kernel
-def _occurrences(roads: Roads, node: int) -> tuple[int, int]:
+def _occurrences(roads: NodeIndex, node: int) -> tuple[int, int]:
     first = last = int(np.searchsorted(roads.sorted_node, node))
     while last < len(roads.sorted_node) and roads.sorted_node[last] == node:
         last += 1
@@ -245,6 +245,6 @@ def _occurrences(roads: Roads, node: int) -> tuple[int, int]:
 
 
 @kernel
-def _fraction(roads: Roads, point: int) -> float:
+def _fraction(roads: NodeIndex, point: int) -> float:
     last = roads.shape_ptr[roads.point_segment[point] + 1] - 1
     return float(roads.shape_m[point] / roads.shape_m[last])

@@ -13,11 +13,11 @@ from roadeta.core.observations import OBSERVATION, attribute_column
 from roadeta.core.settings import Settings, Source
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.cleaning import sort_fixes
-from roadeta.matching.drives import find_drives
+from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.logs import observe_feed, observe_trips, split_traces
+from roadeta.matching.matched_traces import match_traces
 from roadeta.matching.points import MAX_DELAY_S, PERIOD_S, labels_and_trips, live_observations, warm_up_s
 from roadeta.matching.routes import Plan
-from roadeta.matching.tally import Tally
 from roadeta.roads.network import Network
 from roadeta.tables.read import detect_kind, list_parts, read_chunks
 
@@ -49,13 +49,13 @@ def observe_points(
 
     Live observations ignore `stops`, which a live feed of points does not come with.
     """
-    tally = Tally(since, until)
-    fixes = sort_fixes(points, tally)
-    labels, trips = labels_and_trips(find_drives(fixes, network, settings, stops, tally), settings, tally)
-    live = live_observations(fixes, network, settings, Tally())
+    drops = DropCounts(since, until)
+    fixes = sort_fixes(points, drops)
+    labels, trips = labels_and_trips(match_traces(fixes, network, settings, stops, drops), settings, drops)
+    live = live_observations(fixes, network, settings, DropCounts())
     began = pl.col("start_at").is_between(since, until, closed="left")
     known = pl.col("known_at").is_between(since, until, closed="left")
-    return Observed(labels.filter(began), live.filter(known), trips.filter(began), tally.counts)
+    return Observed(labels.filter(began), live.filter(known), trips.filter(began), drops.counts)
 
 
 def observe_live(
@@ -77,10 +77,10 @@ def observe_live(
     for part in list_parts(sources):
         parts.setdefault(detect_kind(part, settings), []).append(part)
 
-    tally = Tally()
+    drops = DropCounts()
     rows: dict[str, list[pl.DataFrame]] = {}
     for given, source in parts.items():
-        for kind, frame in read_rows(source, given, settings, zone, attributes, tally.counts, allow_empty=True):
+        for kind, frame in read_rows(source, given, settings, zone, attributes, drops.counts, allow_empty=True):
             wanted = _became_known(frame, kind).is_between(since, until)
             if kind == "points":
                 wanted = (_became_known(frame, kind) <= until) & (pl.col("timestamp") >= earliest)
@@ -91,11 +91,11 @@ def observe_live(
     for kind, frames in sorted(rows.items()):
         frame = pl.concat(frames, how="diagonal_relaxed")
         if kind == "points":
-            found.append(live_observations(sort_fixes(frame, tally), network, settings.matching, tally))
+            found.append(live_observations(sort_fixes(frame, drops), network, settings.matching, drops))
         else:
             observe = observe_trips if kind == "trips" else observe_feed
-            found.append(observe(frame, network, on_free_flow(router), settings.matching, tally))
-    return stack(found, schema_with(attributes)).filter(pl.col("known_at") >= since), tally.counts
+            found.append(observe(frame, network, on_free_flow(router), settings.matching, drops))
+    return stack(found, schema_with(attributes)).filter(pl.col("known_at") >= since), drops.counts
 
 
 def read_rows(

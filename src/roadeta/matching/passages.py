@@ -11,10 +11,10 @@ from roadeta.core.arrays import Array
 from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.cleaning import sort_fixes
-from roadeta.matching.drives import find_drives
-from roadeta.matching.halts import Course
-from roadeta.matching.reach import kernel
-from roadeta.matching.tally import Tally
+from roadeta.matching.drop_counts import DropCounts
+from roadeta.matching.matched_traces import match_traces
+from roadeta.matching.path_cache import kernel
+from roadeta.matching.stop_detection import Odometer
 from roadeta.matching.viterbi import ROLLING_S
 from roadeta.roads.network import Network
 
@@ -48,19 +48,19 @@ class PassageFinder:
 
     def __call__(self, job: tuple[pl.DataFrame, pl.DataFrame | None]) -> Matched:
         points, stops = job
-        tally = Tally()
-        drives = find_drives(sort_fixes(points, tally), self.network, self.settings, stops, tally)
+        drops = DropCounts()
+        drives = match_traces(sort_fixes(points, drops), self.network, self.settings, stops, drops)
         steps = len(drives.paths.segment)
         passages = Passages(*(np.empty(steps, kind) for kind in ("i4", "i4", "f8", "f8", "f4")))
         origins = np.empty(len(drives.stay), np.int64)
-        count, trips = _walk(drives.paths, drives.course, drives.parked, self.network.free_flow_s, passages, origins)
+        count, trips = _walk(drives.paths, drives.odometer, drives.parked, self.network.free_flow_s, passages, origins)
         first_fixes = drives.traces.fixes[drives.traces.ptr[drives.stay[origins[:trips]]]]
-        return Matched(Passages(*(column[:count] for column in passages)), first_fixes, tally.counts)
+        return Matched(Passages(*(column[:count] for column in passages)), first_fixes, drops.counts)
 
 
 @kernel
 def _walk(
-    paths: Paths, course: Course, parked: Array, free_flow_s: Array, out: Passages, origins: Array
+    paths: Paths, odometer: Odometer, parked: Array, free_flow_s: Array, out: Passages, origins: Array
 ) -> tuple[int, int]:
     """Fill `out`, and `origins` with the row at which each trip starts. Returns how many there are of each.
 
@@ -70,14 +70,14 @@ def _walk(
     count = trips = trip_start = 0
     row, rows = 1, len(parked)
     while row < rows:
-        if course.first[row] or (parked[row - 1] and parked[row]):
+        if odometer.first[row] or (parked[row - 1] and parked[row]):
             row += 1
             continue
         origins[trips], trip_start = row - 1, count
-        clock = course.leave_at[row - 1] if parked[row - 1] else course.arrive_at[row - 1]
+        clock = odometer.leave_at[row - 1] if parked[row - 1] else odometer.arrive_at[row - 1]
         while True:
-            usual_s = course.free_flow_s[row] - course.free_flow_s[row - 1]
-            departure, arrival = max(clock, course.leave_at[row - 1] - ROLLING_S), course.arrive_at[row]
+            usual_s = odometer.free_flow_s[row] - odometer.free_flow_s[row - 1]
+            departure, arrival = max(clock, odometer.leave_at[row - 1] - ROLLING_S), odometer.arrive_at[row]
             if parked[row - 1] and parked[row]:
                 departure, arrival = clock, min(arrival, clock + usual_s)
             driven_s, first, last = 0.0, paths.ptr[row], paths.ptr[row + 1] - 1
@@ -95,9 +95,9 @@ def _walk(
                 out.exit_at[count - 1] = clock = departure + progress * (arrival - departure)
                 out.fraction[count - 1] = min(out.fraction[count - 1] + share, 1.0)
             row += 1
-            if row == rows or course.first[row] or (parked[row - 1] and not parked[row]):
+            if row == rows or odometer.first[row] or (parked[row - 1] and not parked[row]):
                 break
-        clock = clock if parked[row - 1] else course.leave_at[row - 1]
+        clock = clock if parked[row - 1] else odometer.leave_at[row - 1]
         count -= out.fraction[count - 1] < SLIVER
         if count > trip_start:
             out.exit_at[count - 1] = clock

@@ -8,10 +8,10 @@ from roadeta.core.observations import ENDS, OBSERVATION
 from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.cleaning import ATTRIBUTES, cut_traces
-from roadeta.matching.drives import Drives
-from roadeta.matching.halts import stood_since
+from roadeta.matching.drop_counts import DropCounts
+from roadeta.matching.matched_traces import MatchedTraces
 from roadeta.matching.matcher import join, matcher_for
-from roadeta.matching.tally import Tally
+from roadeta.matching.stop_detection import stood_since
 from roadeta.roads.network import Network
 
 PERIOD_S = 3600.0  # live matching starts afresh on this clock grid, so that it never depends on the distant past
@@ -29,15 +29,15 @@ def observations(source: str, paths: Paths, rows: pl.DataFrame, **columns: Array
     )
 
 
-def labels_and_trips(drives: Drives, settings: MatchSettings, tally: Tally) -> tuple[pl.DataFrame, ...]:
+def labels_and_trips(drives: MatchedTraces, settings: MatchSettings, drops: DropCounts) -> tuple[pl.DataFrame, ...]:
     """Stay-to-stay observations, and the whole trips that they add up to.
 
     The moves into and out of parking are no labels: they hold an unknown part of the stop.
     """
-    traces, course, parked = drives.traces, drives.course, drives.parked
-    driven = ~course.first & ~parked & ~np.roll(parked, 1)
+    traces, odometer, parked = drives.traces, drives.odometer, drives.parked
+    driven = ~odometer.first & ~parked & ~np.roll(parked, 1)
     rows = np.flatnonzero(driven)
-    first, ends_run = ~driven[rows - 1], np.roll(course.first, -1)[rows]
+    first, ends_run = ~driven[rows - 1], np.roll(odometer.first, -1)[rows]
     start_fix = traces.ptr[drives.stay[rows - 1]]
     end_fix = np.where(ends_run, traces.ptr[drives.stay[rows] + 1] - 1, traces.ptr[drives.stay[rows]])
     at = traces.fixes["timestamp"].to_numpy()
@@ -54,26 +54,26 @@ def labels_and_trips(drives: Drives, settings: MatchSettings, tally: Tally) -> t
     last = np.roll(first, -1)
     trips = _whole_trips(drives, rows[first], rows[last], start_at[first], end_at[last], settings)
 
-    traces.drop(tally, "points: parked", drives.stay[parked])
-    traces.drop(tally, "points: no neighbour to pair with", drives.stay[~parked & ~driven & ~np.roll(driven, -1)])
+    traces.drop(drops, "points: parked", drives.stay[parked])
+    traces.drop(drops, "points: no neighbour to pair with", drives.stay[~parked & ~driven & ~np.roll(driven, -1)])
     return labels, trips
 
 
 def _whole_trips(
-    drives: Drives, first: Array, last: Array, start_at: Array, end_at: Array, settings: MatchSettings
+    drives: MatchedTraces, first: Array, last: Array, start_at: Array, end_at: Array, settings: MatchSettings
 ) -> pl.DataFrame:
     """A trip for each run of labels, given as the rows of its first and last moves and the time that it spans.
 
     A trip also takes in the moves out of and into parking, at its own pace. They hold the turning round that trips
     between real addresses need, and which a planned route misses.
     """
-    traces, course = drives.traces, drives.course
-    usual_s = course.free_flow_s
-    origin = first - 1 - ~course.first[first - 1]
-    goal = last + ~np.roll(course.first, -1)[last]
+    traces, odometer = drives.traces, drives.odometer
+    usual_s = odometer.free_flow_s
+    origin = first - 1 - ~odometer.first[first - 1]
+    goal = last + ~np.roll(odometer.first, -1)[last]
     pace = (end_at - start_at) / np.maximum(usual_s[last] - usual_s[first - 1], 1)
-    setting_off = np.maximum(start_at - pace * (usual_s[first - 1] - usual_s[origin]), course.leave_at[origin])
-    pulling_in = np.minimum(end_at + pace * (usual_s[goal] - usual_s[last]), course.arrive_at[goal])
+    setting_off = np.maximum(start_at - pace * (usual_s[first - 1] - usual_s[origin]), odometer.leave_at[origin])
+    pulling_in = np.minimum(end_at + pace * (usual_s[goal] - usual_s[last]), odometer.arrive_at[goal])
     start_at, end_at = np.minimum(start_at, setting_off), np.maximum(end_at, pulling_in)
 
     ptr, moves = ranges(origin + 1, goal + 1)
@@ -81,7 +81,7 @@ def _whole_trips(
     origins, goals = traces.fixes[traces.ptr[drives.stay[origin]]], traces.fixes[traces.ptr[drives.stay[goal] + 1] - 1]
     ends = [fixes[name] for fixes in (origins, goals) for name in ("lat", "lon")]
     trips = observations("points", paths, origins, start_at=start_at, duration_s=end_at - start_at, known_at=end_at)
-    is_long = course.along_m[goal] - course.along_m[origin] >= settings.min_trip_m
+    is_long = odometer.along_m[goal] - odometer.along_m[origin] >= settings.min_trip_m
     return trips.with_columns(**dict(zip(ENDS, ends, strict=True))).filter(is_long)
 
 
@@ -90,18 +90,20 @@ def warm_up_s(settings: MatchSettings) -> float:
     return min(settings.max_gap_s + settings.max_wait_s, PERIOD_S)
 
 
-def live_observations(fixes: pl.DataFrame, network: Network, settings: MatchSettings, tally: Tally) -> pl.DataFrame:
+def live_observations(
+    fixes: pl.DataFrame, network: Network, settings: MatchSettings, drops: DropCounts
+) -> pl.DataFrame:
     """Observations from sorted fixes that each depend only on what was known by their `known_at`.
 
     A wait is reported once the vehicle moves on, since only then is it known not to have been parking.
     """
-    traces = cut_traces(_periods(fixes, settings, tally), network, settings, Tally())
+    traces = cut_traces(_periods(fixes, settings, drops), network, settings, DropCounts())
     stays, fixes = traces.stays, traces.fixes
     moves = matcher_for(network, settings).match(stays, causal=True)
     end_fix, own = traces.ptr[moves.stay], fixes["own"].to_numpy()[traces.ptr[:-1]]
     unmatched = own.copy()
     unmatched[moves.stay] = False
-    traces.drop(tally, "points: off the map, or no path reaches it", unmatched)
+    traces.drop(drops, "points: off the map, or no path reaches it", unmatched)
     usable = (moves.origin >= 0) & (traces.leg[moves.origin] == traces.leg[moves.stay])
     usable &= own[moves.stay] & (stood_since(stays, settings.max_wait_s)[moves.origin] < 0)
     rows = np.flatnonzero(usable)
@@ -117,12 +119,12 @@ def live_observations(fixes: pl.DataFrame, network: Network, settings: MatchSett
     )
 
 
-def _periods(fixes: pl.DataFrame, settings: MatchSettings, tally: Tally) -> pl.DataFrame:
+def _periods(fixes: pl.DataFrame, settings: MatchSettings, drops: DropCounts) -> pl.DataFrame:
     """Make each vehicle's every period a unit: its `own` fixes, after copies of those that warm the matcher up."""
     late = "known_at" in fixes.columns
     if late:
         timely = fixes["known_at"] <= fixes["timestamp"] + MAX_DELAY_S
-        tally.add("points: known over an hour late", fixes["timestamp"], ~timely)
+        drops.add("points: known over an hour late", fixes["timestamp"], ~timely)
         fixes = fixes.filter(timely)
     unit, at = fixes["unit"].to_numpy(), fixes["timestamp"].to_numpy()
     period = np.floor(at / PERIOD_S)
@@ -140,6 +142,6 @@ def _periods(fixes: pl.DataFrame, settings: MatchSettings, tally: Tally) -> pl.D
         in_order = periods.select(pl.col("known_at") <= pl.col("known_at").cum_min(reverse=True).over("unit"))[
             "known_at"
         ]
-        tally.add("points: known after a later fix", periods["timestamp"], ~in_order & periods["own"])
+        drops.add("points: known after a later fix", periods["timestamp"], ~in_order & periods["own"])
         periods = periods.filter(in_order)
     return periods

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from roadeta.core.arrays import Array
-from roadeta.matching.reach import (
+from roadeta.matching.path_cache import (
     MAX_TICKS,
     TICKS_PER_S,
     Cache,
-    Graph,
     Scratch,
+    TurnGraph,
     entry_of,
     kernel,
     radius_of,
@@ -89,7 +89,7 @@ class Step(NamedTuple):
 
 @kernel
 def forward(
-    graph: Graph, cache: Cache, scratch: Scratch, rules: Rules, stays: Stays, candidates: Candidates, states: States
+    graph: TurnGraph, cache: Cache, scratch: Scratch, rules: Rules, stays: Stays, candidates: Candidates, states: States
 ) -> None:
     """Fill `states`. A stay is reached from the stay before, or from earlier ones if those since look like outliers."""
     stay = oldest = unmatched = 0  # `unmatched` follows the last stay that has states
@@ -148,7 +148,7 @@ def _open(candidates: Candidates, stay: int, states: States, starts_chain: bool)
 
 @kernel
 def _offer_moves(
-    graph: Graph, cache: Cache, rules: Rules, stays: Stays, candidates: Candidates, states: States, step: Step
+    graph: TurnGraph, cache: Cache, rules: Rules, stays: Stays, candidates: Candidates, states: States, step: Step
 ) -> tuple[float, float, int]:
     """Give each open state its best move among those that the cached rows hold.
 
@@ -251,7 +251,7 @@ def backtrack(states: States, chosen: Array) -> None:
 
 
 @kernel
-def spell_out(graph: Graph, cache: Cache, states: States, chosen: Array, ptr: Array, steps: Array) -> bool:
+def spell_out(graph: TurnGraph, cache: Cache, states: States, chosen: Array, ptr: Array, steps: Array) -> bool:
     """Write the segments of the move into each chosen state. False if `steps` is too short."""
     end = ptr[0] = 0
     for row, state in enumerate(chosen):

@@ -1,1 +1,1 @@
-"""The graph neural network, and the folder that stores a trained one."""
+"""The graph neural network."""

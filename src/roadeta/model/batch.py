@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from roadeta.core.arrays import Array, compact, owners
-from roadeta.traffic.clock import MOMENT_FEATURES, MOMENTS
-from roadeta.traffic.drives import Drives
-from roadeta.traffic.evidence import REACH_SLOTS
+from roadeta.core.calendar import MOMENT_FEATURES, MOMENTS
+from roadeta.live.series import REACH_SLOTS
+from roadeta.roads.timed_paths import TimedPaths
 
 
 class Batch(NamedTuple):
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     duration_s: Tensor
 
     @classmethod
-    def of(cls, drives: Drives) -> "Batch":
+    def of(cls, drives: TimedPaths) -> "Batch":
         owner = owners(drives.ptr)
         combinations, combination = distinct_rows(drives.attributes)
         clocks, clock = compact(combination[owner] * MOMENTS + drives.moment, len(combinations) * MOMENTS)

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from roadeta.core.calendar import BANDS, MOMENT_FEATURES, WEEKDAY_FEATURES
 from roadeta.model.batch import Batch
 from roadeta.model.layers import zeroed
-from roadeta.model.road_encoder import Roads
+from roadeta.model.road_encoder import EncodedRoads
 from roadeta.model.shape import SEGMENT_RANK, TURN_RANK, Shape
-from roadeta.traffic.clock import BANDS, MOMENT_FEATURES, WEEKDAY_FEATURES
 
 WIDTH, LEARNED_WIDTH = 48, 16
 CLOCK_WIDTH = MOMENT_FEATURES.shape[1] + LEARNED_WIDTH
@@ -51,7 +51,7 @@ class Clock(nn.Module):
         return Clocks(functional.pad(mix, (1, 0), value=1), torch.cat([moments, self.state(hidden)], -1))
 
 
-def step_seconds(roads: Roads, clocks: Clocks, batch: Batch) -> tuple[Tensor, Tensor]:
+def step_seconds(roads: EncodedRoads, clocks: Clocks, batch: Batch) -> tuple[Tensor, Tensor]:
     """[steps]: the usual seconds on the driven part of each step's segment, and in the turn before it."""
     mix = clocks.mix.index_select(0, batch.clock)
     segment_s = seconds(roads.segment.index_select(0, batch.segment), mix) * batch.fraction

@@ -4,7 +4,7 @@ import numpy as np
 
 from roadeta.core.arrays import Array
 from roadeta.roads.network import ROAD_CLASSES, Network
-from roadeta.traffic.drives import to_km
+from roadeta.roads.timed_paths import to_km
 
 
 def segment_features(network: Network, centre: tuple[float, float], spread_km: float) -> Array:

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from roadeta.model.batch import Batch
 from roadeta.model.decoder import Clock, Clocks, step_seconds
-from roadeta.model.road_encoder import RoadEncoder, Roads
+from roadeta.model.road_encoder import EncodedRoads, RoadEncoder
 from roadeta.model.route_head import (
     MEAN_WIDTH,
     Answer,
@@ -65,7 +65,7 @@ class Gnn(nn.Module):
         pooled = inputs.moments.new_zeros(len(inputs.moments), len(self.shape.attribute_values), dtype=torch.int64)
         return self.traffic(inputs, self.clock(inputs.moments, pooled).state)
 
-    def steps(self, roads: Roads, batch: Batch, live: Live | None = None) -> tuple[Steps, Clocks]:
+    def steps(self, roads: EncodedRoads, batch: Batch, live: Live | None = None) -> tuple[Steps, Clocks]:
         clocks = self.clock(batch.moments, batch.attributes)
         segment_s, turn_s = step_seconds(roads, clocks, batch)
         usual_s = segment_s + turn_s
@@ -75,7 +75,7 @@ class Gnn(nn.Module):
         factor = live_factor(state, live.responses.index_select(0, batch.segment))
         return Steps(usual_s, turn_s, usual_s * factor, state), clocks
 
-    def summarise(self, roads: Roads, batch: Batch, live: Live | None = None) -> Summary:
+    def summarise(self, roads: EncodedRoads, batch: Batch, live: Live | None = None) -> Summary:
         steps, clocks = self.steps(roads, batch, live)
 
         def weighted(table: Tensor, weights: Tensor) -> Tensor:
@@ -117,6 +117,6 @@ class Gnn(nn.Module):
         return log_mean.exp()
 
 
-def ends_seconds(roads: Roads, batch: Batch) -> Tensor:
+def ends_seconds(roads: EncodedRoads, batch: Batch) -> Tensor:
     """[drives]: what starting and finishing each adds, if it is a whole trip."""
     return roads.ends_s[batch.segment[batch.first], 0] + roads.ends_s[batch.segment[batch.last], 1]

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from roadeta.core.calendar import BANDS
 from roadeta.model.graph import Graph
 from roadeta.model.layers import Processor, State, mlp, zeroed
 from roadeta.model.shape import EMBEDDING, SEGMENT_RANK, TURN_RANK, Shape
-from roadeta.traffic.clock import BANDS
 
 
 class RoadInputs(NamedTuple):
@@ -23,7 +23,7 @@ class RoadInputs(NamedTuple):
     facts: Tensor  # [segments, facts]
 
 
-class Roads(NamedTuple):
+class EncodedRoads(NamedTuple):
     """Encoded roads. The dot product of a row of `segment` or `turn` with the clock's `mix` is log seconds."""
 
     state: Tensor  # [segments, hidden]
@@ -33,8 +33,8 @@ class Roads(NamedTuple):
     embedding: Tensor
     facts: Tensor
 
-    def take(self, segments: Tensor, turns: Tensor) -> "Roads":
-        return Roads(*(values[turns if name == "turn" else segments] for name, values in self._asdict().items()))
+    def take(self, segments: Tensor, turns: Tensor) -> "EncodedRoads":
+        return EncodedRoads(*(values[turns if name == "turn" else segments] for name, values in self._asdict().items()))
 
 
 class RoadEncoder(nn.Module):
@@ -52,13 +52,13 @@ class RoadEncoder(nn.Module):
         self.leaving, self.entering = (nn.Linear(width, width // 2, bias=False) for _ in range(2))
         self.decode_turn = _decoder(width // 2, TURN_RANK)
 
-    def forward(self, inputs: RoadInputs) -> Roads:
+    def forward(self, inputs: RoadInputs) -> EncodedRoads:
         nodes = self.encode_segment(torch.cat([inputs.segments, self.embedding(inputs.embedding)], -1))
         start = State(nodes[:, None], self.encode_turn(inputs.turns)[:, None], nodes.new_zeros(1, nodes.shape[-1]))
         nodes, edges, _ = self.process(inputs.graph, start)
         state = self.norm(nodes[:, 0])
         turns = functional.silu(edges[:, 0] + inputs.graph.add_ends(self.leaving(state), self.entering(state)))
-        return Roads(
+        return EncodedRoads(
             state,
             self.decode_segment(state) / 4 + functional.pad(inputs.segment_log_s, (0, SEGMENT_RANK - len(BANDS))),
             self.decode_turn(turns) / 2 + functional.pad(inputs.turn_log_s, (0, TURN_RANK - len(BANDS))),

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from roadeta.live.series import CHANNELS, REACH_SLOTS, WINDOWS
 from roadeta.model.decoder import CLOCK_WIDTH, Clocks
 from roadeta.model.graph import Graph
 from roadeta.model.layers import Processor, State, mlp, zeroed
 from roadeta.model.shape import LIVE_WIDTH, Shape
-from roadeta.traffic.evidence import CHANNELS, REACH_SLOTS, WINDOWS
 
 WINDOW_FEATURES = WINDOWS * CHANNELS
 MOST_LIVE_LOG = 3.0

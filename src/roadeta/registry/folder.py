@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 
 from roadeta.core.errors import InputError
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 
 FORMAT = 1  # of this layout; the trained model's own files carry their own version
 TRAINED = "trained"  # the MLflow artifact that holds the `TrainedModel`

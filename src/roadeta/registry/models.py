@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import home
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.registry import embedded
 from roadeta.registry.folder import read_model
 from roadeta.registry.locks import digest, lock

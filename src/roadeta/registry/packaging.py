@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from roadeta.core.observations import ENDS
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.registry.folder import FORMAT, TRAINED, read_model, write_record
 
 _PACKAGE = Path(__file__).parents[1]

@@ -17,7 +17,7 @@ from mlflow.entities import Metric, Param
 
 from roadeta.core.observations import Day
 from roadeta.core.settings import INPUTS, OUTPUTS, Settings
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.registry import embedded
 from roadeta.registry.locks import digest
 from roadeta.registry.packaging import write_package

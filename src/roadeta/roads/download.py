@@ -16,7 +16,7 @@ from osmnx._errors import InsufficientResponseError, ResponseStatusCodeError
 from roadeta.core.errors import InputError, RoadetaError
 from roadeta.core.settings.roads import RoadSettings
 from roadeta.roads import earth, rules
-from roadeta.roads.graphs import Graph, graph_in_memory, read_graph
+from roadeta.roads.graphs import GraphTables, graph_in_memory, read_graph
 from roadeta.roads.raw import RawMap
 
 Box = tuple[float, float, float, float]
@@ -47,7 +47,7 @@ def download(area: str | Box, settings: RoadSettings, cache: Path) -> RawMap:
     return replace(read_graph(_as_drawn(graph_in_memory(graph))), directed=False)
 
 
-def _as_drawn(graph: Graph) -> Graph:
+def _as_drawn(graph: GraphTables) -> GraphTables:
     """osmnx turns a way tagged `oneway=-1` round, but keeps the tag. Turn it back."""
     if "oneway" not in graph.edges.columns:
         return graph

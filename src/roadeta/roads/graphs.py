@@ -28,7 +28,7 @@ XML_ATTRIBUTES = {
 Attributes = Mapping[str, Any]
 
 
-class Graph(NamedTuple):
+class GraphTables(NamedTuple):
     """Every column is text, as in GraphML: an edge that osmnx made of several ways has lists such as `['a', 'b']`."""
 
     nodes: pl.DataFrame  # node, x, y and tags
@@ -37,9 +37,9 @@ class Graph(NamedTuple):
     directed: bool
 
 
-def graph_in_memory(graph: Any) -> Graph:
+def graph_in_memory(graph: Any) -> GraphTables:
     """From a networkx graph."""
-    return Graph(
+    return GraphTables(
         _text_table(({**data, "node": node} for node, data in graph.nodes(data=True)), ["node"], NODE_KEYS),
         _text_table(({**data, "u": u, "v": v} for u, v, data in graph.edges(data=True)), ["u", "v"], EDGE_KEYS),
         graph.graph,
@@ -47,7 +47,7 @@ def graph_in_memory(graph: Any) -> Graph:
     )
 
 
-def read_graphml(path: Path, file: IO[bytes]) -> Graph:
+def read_graphml(path: Path, file: IO[bytes]) -> GraphTables:
     names: dict[str | None, str | None] = {}
     found: dict[str, list[Any]] = {kind: [] for kind in XML_ATTRIBUTES}
     try:
@@ -65,13 +65,13 @@ def read_graphml(path: Path, file: IO[bytes]) -> Graph:
         raise InputError(f"{path} is damaged ({error}). Save it again with osmnx.save_graphml.") from error
     nodes, edges = _text_table(found["node"], ["node"], NODE_KEYS), _text_table(found["edge"], ["u", "v"], EDGE_KEYS)
     facts = found["graph"][-1] if found["graph"] else {}
-    return Graph(nodes, edges, facts, directed=facts.get("edgedefault") != "undirected")
+    return GraphTables(nodes, edges, facts, directed=facts.get("edgedefault") != "undirected")
 
 
-def graph_in_frames(nodes: Any, edges: Any) -> Graph:
+def graph_in_frames(nodes: Any, edges: Any) -> GraphTables:
     """From the two GeoDataFrames of `osmnx.graph_to_gdfs`, or of a GeoPackage."""
     nodes = nodes.assign(x=nodes.geometry.x, y=nodes.geometry.y).reset_index().rename(columns={"osmid": "node"})
-    return Graph(
+    return GraphTables(
         _text_table(nodes.to_dict("records"), ["node"], NODE_KEYS),
         _text_table(edges.reset_index().to_dict("records"), ["u", "v"], EDGE_KEYS),
         {"crs": edges.crs},
@@ -87,7 +87,7 @@ def _text_table(rows: Iterable[Attributes], ids: list[str], keys: frozenset[str]
     return table.with_columns(pl.all().replace(["nan", ""], None))
 
 
-def read_graph(graph: Graph) -> RawMap:
+def read_graph(graph: GraphTables) -> RawMap:
     """Each edge of a simplified graph is one segment. In any graph, every node keeps its id."""
     if not {"x", "y"} <= set(graph.nodes.columns):
         raise InputError("The graph's nodes have no x and y. Give a graph that osmnx made.")
@@ -105,7 +105,7 @@ def read_graph(graph: Graph) -> RawMap:
     return replace(raw, merge=not is_simplified, nodes=nodes, node_tags=tags)
 
 
-def _edges(graph: Graph) -> pl.DataFrame:
+def _edges(graph: GraphTables) -> pl.DataFrame:
     """The columns that `read_links` takes, but for the ends' positions, with a row for each direction."""
     absent = {"osmid", "name", "length", "oneway", "geometry"}.difference(graph.edges.columns)
     edges = graph.edges.with_columns(**dict.fromkeys(absent, pl.lit(None, pl.String)))

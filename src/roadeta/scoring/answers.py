@@ -7,10 +7,10 @@ import polars as pl
 
 from roadeta.core.arrays import Array
 from roadeta.core.status import Status
+from roadeta.inference.estimator import LiveStore, RouteTimes, Trips
+from roadeta.inference.trained import TrainedModel
 from roadeta.matching.routes import resolve_routes
-from roadeta.model.estimator import Evidence, RouteTimes, Trips
 from roadeta.model.route_head import SCORES
-from roadeta.model.trained import TrainedModel
 
 # These bound the memory that paths and the model's arrays take, however long the routes.
 ROWS_AT_ONCE = 16_384
@@ -44,24 +44,24 @@ class Answers(NamedTuple):
         return cls(np.full(count, Status.BAD_TIME, np.uint8), distance_m, snap_m, times)
 
 
-def answer(model: TrainedModel, questions: Questions, evidence: Evidence) -> Answers:
+def answer(model: TrainedModel, questions: Questions, store: LiveStore) -> Answers:
     """A row never uses live data from after its departure, whatever its `as_of`."""
     questions = questions._replace(as_of=np.minimum(questions.as_of, questions.depart_at))
     count = len(questions.as_of)
     answers = Answers.blank(count)
     timed = np.flatnonzero(np.isfinite(questions.as_of))
     if 0 < len(timed) == count <= ROWS_AT_ONCE:
-        _fill(answers, timed, model, questions, evidence)
+        _fill(answers, timed, model, questions, store)
         return answers
     # In order of time, a block's rows share their snapshots and planners.
     timed = timed[np.lexsort((questions.depart_at[timed], questions.as_of[timed]))]
     for start in range(0, len(timed), ROWS_AT_ONCE):
         rows = timed[start : start + ROWS_AT_ONCE]
-        _fill(answers, rows, model, questions.take(rows), evidence)
+        _fill(answers, rows, model, questions.take(rows), store)
     return answers
 
 
-def _fill(answers: Answers, rows: Array, model: TrainedModel, questions: Questions, evidence: Evidence) -> None:
+def _fill(answers: Answers, rows: Array, model: TrainedModel, questions: Questions, store: LiveStore) -> None:
     """Write the answers to `questions` into these rows."""
     routes, depart_at, as_of, attributes = questions
     found = resolve_routes(routes, model.network, lambda planned, *ends: model.plan(depart_at[planned], *ends))
@@ -76,6 +76,6 @@ def _fill(answers: Answers, rows: Array, model: TrainedModel, questions: Questio
     for some in np.split(moving, bounds) if len(moving) else []:
         paths = found.paths if len(some) == len(rows) else found.paths.take(some)
         per_row = (depart_at, as_of, attributes, found.planned, found.ends, found.snap_m)
-        times = model.estimator.route_times(Trips(paths, *(values[some] for values in per_row)), evidence)
+        times = model.estimator.route_times(Trips(paths, *(values[some] for values in per_row)), store)
         for column, values in zip(answers.times, times, strict=True):
             column[rows[some]] = values

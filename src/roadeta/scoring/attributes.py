@@ -7,7 +7,7 @@ from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
 from roadeta.core.observations import attribute_column
 from roadeta.core.settings import Settings
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.tables.cells import attribute_value
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
-from roadeta.model.estimator import Evidence
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.estimator import LiveStore
+from roadeta.inference.trained import TrainedModel
 from roadeta.scoring.attributes import common_attributes
-from roadeta.scoring.live import REACH_S, STALE_S, LiveData
+from roadeta.scoring.live import REACH_S, STALE_S, LiveSources
 from roadeta.tables.times import parse_time
 
 
@@ -21,12 +21,12 @@ class Conditions(NamedTuple):
     at: float
     as_of: float  # never after `at`
     attributes: Array  # int32 [attributes]
-    evidence: Evidence
+    store: LiveStore
     zone: str  # for times that are read and written
     notes: list[str]
 
 
-def conditions_of(model: TrainedModel, settings: Settings, live: LiveData) -> Conditions:
+def conditions_of(model: TrainedModel, settings: Settings, live: LiveSources) -> Conditions:
     """`as_of` follows the rule for a query that departs at `settings.at`."""
     if settings.at is None:
         raise InputError("Say when: give --at, such as --at '2024-05-31 08:00' or --at now.")
@@ -35,8 +35,8 @@ def conditions_of(model: TrainedModel, settings: Settings, live: LiveData) -> Co
     stated = stated_as_of(settings, zone)
     as_of = min(at, stated) if stated is not None else min(at - 60 * (settings.lead or 0), time.time())
     attributes, notes = common_attributes(model, settings)
-    evidence = live.evidence(np.array([as_of]), np.array([at]))
-    latest = float(evidence.latest(as_of))
+    store = live.store(np.array([as_of]), np.array([at]))
+    latest = float(store.latest(as_of))
     if not live.given:
         notes.append("No live data was given, so the times come from history.")
     elif at - latest >= REACH_S:
@@ -45,7 +45,7 @@ def conditions_of(model: TrainedModel, settings: Settings, live: LiveData) -> Co
         known = f"{datetime.fromtimestamp(latest, ZoneInfo(zone)):%Y-%m-%d %H:%M}"
         stale = " That is stale, so the times lean on history." if as_of - latest > STALE_S else ""
         notes.append(f"With live data up to {known}.{stale}")
-    return Conditions(at, as_of, attributes, evidence, zone, notes + live.notes())
+    return Conditions(at, as_of, attributes, store, zone, notes + live.notes())
 
 
 def stated_as_of(settings: Settings, zone: str) -> float | None:

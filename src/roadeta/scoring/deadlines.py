@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from roadeta.core.arrays import Array
-from roadeta.traffic.clock import SLOT_S
+from roadeta.core.calendar import SLOT_S
 
 MAX_ROUNDS = 30
 MAX_DROP = 0.25  # the share by which a travel time can plausibly fall from one slot to the next

@@ -8,7 +8,7 @@ import polars as pl
 from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome
 from roadeta.core.settings import Settings
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.roads.export import WGS84
 from roadeta.roads.network import ROAD_CLASSES
 from roadeta.scoring.conditions import Conditions
@@ -49,7 +49,7 @@ def forecast(model: TrainedModel, settings: Settings, conditions: Conditions) ->
     tables = []
     for minutes in horizons:
         at = conditions.at + 60 * minutes
-        segment_s, turn_s = model.estimator.road_times(at, conditions.as_of, conditions.attributes, conditions.evidence)
+        segment_s, turn_s = model.estimator.road_times(at, conditions.as_of, conditions.attributes, conditions.store)
         seconds = segment_s + waits_at_ends(model, turn_s)
         seconds = seconds if by_segment else np.bincount(model.supersegment, seconds)
         tables.append(

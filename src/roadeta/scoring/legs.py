@@ -12,14 +12,14 @@ import numpy as np
 from numba import njit
 
 from roadeta.core.arrays import Array, ranges
+from roadeta.core.calendar import SLOT_S
 from roadeta.core.paths import Paths
-from roadeta.traffic.clock import SLOT_S
-from roadeta.traffic.drives import Timetable
+from roadeta.roads.timed_paths import Timetable
 
 SLOT_MS = 1000 * SLOT_S
 
 
-class Steps(NamedTuple):
+class LegSteps(NamedTuple):
     """Legs, with the clock that `Timetable.drives` would give them."""
 
     ptr: Array
@@ -39,12 +39,12 @@ class Book(NamedTuple):
     vectors: Array  # float32 [entries, width]
 
 
-def steps_of(paths: Paths, timetable: Timetable) -> Steps:
+def steps_of(paths: Paths, timetable: Timetable) -> LegSteps:
     network, count = timetable.network, len(paths.segment)
     move, short, elapsed_ms = np.empty(count, np.int32), np.empty(count, np.float32), np.empty(count, np.int32)
     alone = paths.segment + np.int32(network.turn_count)
     duration_ms, longest = np.empty(len(paths.start), np.int64), int(np.diff(paths.ptr).max(initial=0))
-    steps = Steps(paths.ptr, move, alone, short, elapsed_ms, duration_ms, longest)
+    steps = LegSteps(paths.ptr, move, alone, short, elapsed_ms, duration_ms, longest)
     _lay_out(paths, network.turn_ptr, network.turn_to, timetable.typical_s, steps)
     return steps
 
@@ -55,7 +55,7 @@ class Wanted:
     def __init__(self, moves: int) -> None:
         self._first, self._last = np.full(moves, np.iinfo(np.int32).max), np.full(moves, -1)
 
-    def add(self, steps: Steps, leg: Array, start_ms: Array) -> None:
+    def add(self, steps: LegSteps, leg: Array, start_ms: Array) -> None:
         """Take in these uses of legs."""
         _widen(steps, leg, start_ms, self._first, self._last)
 
@@ -67,7 +67,7 @@ class Wanted:
 
 
 @njit(cache=True, nogil=True)
-def _lay_out(paths: Paths, turn_ptr: Array, turn_to: Array, typical_s: Array, steps: Steps) -> None:
+def _lay_out(paths: Paths, turn_ptr: Array, turn_to: Array, typical_s: Array, steps: LegSteps) -> None:
     for leg in range(len(paths.start)):
         first, last, elapsed_ms = paths.ptr[leg], paths.ptr[leg + 1] - 1, 0
         for step in range(first, last + 1):
@@ -84,7 +84,7 @@ def _lay_out(paths: Paths, turn_ptr: Array, turn_to: Array, typical_s: Array, st
 
 
 @njit(cache=True, nogil=True)
-def _widen(steps: Steps, leg: Array, start_ms: Array, first: Array, last: Array) -> None:
+def _widen(steps: LegSteps, leg: Array, start_ms: Array, first: Array, last: Array) -> None:
     earliest, latest = np.full(len(steps.duration_ms), 2**62), np.full(len(steps.duration_ms), -1)
     for use, each in enumerate(leg):
         if each >= 0:
@@ -101,7 +101,7 @@ def _widen(steps: Steps, leg: Array, start_ms: Array, first: Array, last: Array)
 
 
 @njit(cache=True, nogil=True)
-def add_legs(steps: Steps, book: Book, leg: Array, start_ms: Array, sums: Array) -> None:
+def add_legs(steps: LegSteps, book: Book, leg: Array, start_ms: Array, sums: Array) -> None:
     """Add to each row of `sums` the vectors along its `leg`, if it has one, started at `start_ms`."""
     running = np.zeros((steps.longest + 1, sums.shape[1]), np.float32)
     rows, reached = np.empty(len(leg), np.int64), np.empty(len(leg), np.int64)
@@ -148,7 +148,7 @@ def _chain(leg: Array, legs: int) -> tuple[Array, Array]:
 
 
 @njit(cache=True, nogil=True)
-def _run_sums(steps: Steps, book: Book, slot: int, low: int, high: int, running: Array) -> None:
+def _run_sums(steps: LegSteps, book: Book, slot: int, low: int, high: int, running: Array) -> None:
     """Set `running[n]` to the sum of the `n` steps from `low` on, all driven in this slot."""
     for step in range(low, high):
         n, entry = step - low + 1, book.row[steps.move[step]] + slot

@@ -8,18 +8,18 @@ import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array
+from roadeta.core.calendar import SLOT_S
 from roadeta.core.settings import Settings
-from roadeta.model.estimator import Evidence
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.estimator import LiveStore
+from roadeta.inference.trained import TrainedModel
+from roadeta.live.series import REACH_SLOTS, join_series
 from roadeta.tables.read import detect_kind, list_parts
-from roadeta.traffic.clock import SLOT_S
-from roadeta.traffic.evidence import REACH_SLOTS, join_events
 
 STALE_S = 1800.0
 REACH_S = (REACH_SLOTS + 1) * SLOT_S  # no live data has a say in a departure this long after `as_of`
 
 
-class LiveData:
+class LiveSources:
     """The sources in `settings.live`, which may be none. They must not change while this is in use."""
 
     def __init__(self, model: TrainedModel, settings: Settings) -> None:
@@ -27,7 +27,7 @@ class LiveData:
         self.dropped: Counter[str] = Counter()
         self.model = model
         self._settings = settings.model_copy(update={"matching": model.settings.matching})
-        self._evidence = model.evidence(None)
+        self._evidence = model.live_store(None)
         self._covered: tuple[float, float] | None = None  # what became known in this time is in the evidence
         self._lock = Lock()
         for part in list_parts(settings.live) if self.given else []:
@@ -37,7 +37,7 @@ class LiveData:
         """A copy for another process cannot read the sources, so it answers from what has been matched."""
         return vars(self) | {"_settings": None, "_covered": (-np.inf, np.inf), "_lock": nullcontext()}
 
-    def evidence(self, as_of: Array, depart_at: Array) -> Evidence:
+    def store(self, as_of: Array, depart_at: Array) -> LiveStore:
         """Evidence that holds all that these questions may use. Rows with a NaN need none."""
         if not self.given or not len(as_of := as_of[depart_at - as_of < REACH_S]):
             return self._evidence
@@ -67,8 +67,8 @@ class LiveData:
         observations, dropped = observe_live(
             self._settings.live, model.network, model.router, self._settings, zone, list(model.attributes), since, until
         )
-        new = model.evidence(observations.filter(pl.col("known_at").is_between(since, until)))
-        self._evidence = Evidence(join_events([self._evidence.events, new.events]))
+        new = model.live_store(observations.filter(pl.col("known_at").is_between(since, until)))
+        self._evidence = LiveStore(join_series([self._evidence.events, new.events]))
         self.dropped |= dropped  # unreadable rows are counted again at every reading
 
     def notes(self) -> list[str]:

@@ -10,7 +10,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress
 from roadeta.core.settings import Settings, Source
 from roadeta.core.status import status_names
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.roads.routing.table import plan_table
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.etas import count_statuses, summarise

@@ -15,7 +15,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.observations import ENDS
 from roadeta.core.outcome import Outcome
 from roadeta.core.settings import Settings
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.roads.network import Network
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.conditions import Conditions
@@ -42,8 +42,8 @@ def export_osrm(model: TrainedModel, settings: Settings, conditions: Conditions)
             "OSRM needs the id of every OSM node along a road, and this model's map lacks them. "
             "Train on the OSM extract that OSRM uses."
         )
-    at, as_of, attributes, evidence, _, notes = conditions
-    segment_s, turn_s = model.estimator.road_times(at, as_of, attributes, evidence)
+    at, as_of, attributes, store, _, notes = conditions
+    segment_s, turn_s = model.estimator.road_times(at, as_of, attributes, store)
     # OSRM keeps through traffic off private roads by the weights of their turns, which a turn file would replace.
     listed = network.turn_legal & ~network.turn_is_u & ~network.end_only[network.turn_to]
     listed &= settings.turns_out is not None
@@ -96,7 +96,7 @@ def _sample_trips(model: TrainedModel, conditions: Conditions) -> _Trips:
     questions = Questions(
         pl.DataFrame(dict(zip(ENDS, ends, strict=True))), at, as_of, np.tile(conditions.attributes, (TRIPS, 1))
     )
-    eta_s = answer(model, questions, conditions.evidence).times.quantile(0.5)
+    eta_s = answer(model, questions, conditions.store).times.quantile(0.5)
     return _Trips(ends[:, eta_s > 0], eta_s[eta_s > 0])
 
 

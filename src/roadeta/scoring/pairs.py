@@ -8,18 +8,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from roadeta.core.arrays import Array
+from roadeta.core.calendar import SLOT_S, slot_of
 from roadeta.core.status import Status
+from roadeta.inference.estimator import Estimator
+from roadeta.inference.mode import inference
+from roadeta.live.series import REACH_SLOTS
 from roadeta.model.batch import Batch
-from roadeta.model.estimator import Estimator
 from roadeta.model.gnn import Gnn
-from roadeta.model.inference import inference
 from roadeta.model.route_head import MEAN_WIDTH, End, LiveSums, Pair, Sums
 from roadeta.roads.routing.table import Legs, Table
+from roadeta.roads.timed_paths import MOST_AHEAD, TimedPaths, to_km
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.legs import Book, Wanted, add_legs, steps_of
-from roadeta.traffic.clock import SLOT_S, slot_of
-from roadeta.traffic.drives import MOST_AHEAD, Drives, to_km
-from roadeta.traffic.evidence import REACH_SLOTS
 
 # So many that their activations stay in the processor's cache.
 PAIRS_AT_ONCE, MOVES_AT_ONCE = 4096, 8192
@@ -121,14 +121,14 @@ def _mean_s(
 
 def _move_vectors(estimator: Estimator, move: Array, slot: Array, conditions: Conditions) -> Vectors:
     """The model's word on each move, made this many slots after the departure's."""
-    evidence, blocks = conditions.evidence, []
-    snapshot = evidence.snapshots(np.array([conditions.as_of]))
-    is_live = len(evidence.events.slot) > 0 and slot_of(np.array([conditions.at])) - snapshot < REACH_SLOTS
+    store, blocks = conditions.store, []
+    snapshot = store.snapshots(np.array([conditions.as_of]))
+    is_live = len(store.events.slot) > 0 and slot_of(np.array([conditions.at])) - snapshot < REACH_SLOTS
     if is_live:
-        estimator.encode(snapshot, evidence)
+        estimator.encode(snapshot, store)
     for start in range(0, len(move), MOVES_AT_ONCE):
         drives = _one_step_drives(estimator, move[start:][:MOVES_AT_ONCE], slot[start:][:MOVES_AT_ONCE], conditions)
-        live = estimator.live(drives, evidence) if is_live else None
+        live = estimator.live(drives, store) if is_live else None
         summary = estimator.gnn.summarise(estimator.roads, Batch.of(drives), live)
         parts = [*summary.sums._replace(state=estimator.gnn.head.for_mean(summary.sums.state)), *(summary.live or ())]
         columns = torch.column_stack([torch.from_numpy(estimator.timetable.network.length_m[drives.segment]), *parts])
@@ -136,11 +136,11 @@ def _move_vectors(estimator: Estimator, move: Array, slot: Array, conditions: Co
     return Vectors(torch.cat(blocks).numpy(), [part.shape[1:] for part in parts])
 
 
-def _one_step_drives(estimator: Estimator, move: Array, slot: Array, conditions: Conditions) -> Drives:
+def _one_step_drives(estimator: Estimator, move: Array, slot: Array, conditions: Conditions) -> TimedPaths:
     network, count = estimator.timetable.network, len(move)
-    snapshot = conditions.evidence.snapshots(np.array([conditions.as_of]))
+    snapshot = conditions.store.snapshots(np.array([conditions.as_of]))
     slot = slot + slot_of(np.array([conditions.at]))
-    return Drives(
+    return TimedPaths(
         ptr=np.arange(count + 1),
         segment=np.append(network.turn_to, np.arange(network.segment_count, dtype=np.int32))[move],
         turn=np.where(move < network.turn_count, move, -1).astype(np.int32),

@@ -11,11 +11,11 @@ from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings, Source
 from roadeta.core.settings.load import load_settings
-from roadeta.matching.spill import Run
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
+from roadeta.matching.disk_partitions import Mapper
 from roadeta.scoring.conditions import conditions_of
 from roadeta.scoring.etas import Scored, summarise
-from roadeta.scoring.live import LiveData
+from roadeta.scoring.live import LiveSources
 from roadeta.scoring.scorer import Scorer
 from roadeta.tables.files import is_s3
 from roadeta.tables.read import detect_kind, list_parts, read_chunks, read_table
@@ -33,7 +33,7 @@ class Predictor:
 
     def __init__(self, model: TrainedModel) -> None:
         self.model = model
-        self._watched: tuple[object, LiveData] | None = None
+        self._watched: tuple[object, LiveSources] | None = None
 
     def __repr__(self) -> str:
         return f"Predictor({self.model.settings.name!r}, version {self.model.version!r}, {self.model.network!r})"
@@ -50,9 +50,9 @@ class Predictor:
         """The time and speed of every road, `horizon` minutes after `at`."""
         return self.run_forecast(load_settings(**settings)).logged()
 
-    def watch(self, live: Source, **settings: Any) -> LiveData:
+    def watch(self, live: Source, **settings: Any) -> LiveSources:
         """Live data to pass as `live` again and again."""
-        return LiveData(self.model, load_settings(live=live, **settings))
+        return LiveSources(self.model, load_settings(live=live, **settings))
 
     def run_score(
         self,
@@ -60,7 +60,7 @@ class Predictor:
         progress: Progress = silent,
         *,
         keep_frame: bool = True,
-        run: Run = map,
+        run: Mapper = map,
     ) -> Outcome:
         """`score`, with its summary. Without `keep_frame` the ETAs only go to `settings.out`, a chunk at a time."""
         check_out(settings.out)
@@ -87,7 +87,7 @@ class Predictor:
             kept[0] if len(kept) == 1 else pl.concat(kept, how="vertical_relaxed"), counts, settings, notes
         )
 
-    def score_chunks(self, scorer: Scorer, notes: list[str], run: Run = map) -> Iterator[Scored]:
+    def score_chunks(self, scorer: Scorer, notes: list[str], run: Mapper = map) -> Iterator[Scored]:
         """Read and score the scorer's queries, in order. What the reader has to say is added to `notes`."""
         settings = scorer.settings
         if settings.queries is None:
@@ -125,16 +125,16 @@ class Predictor:
         check_forecast(settings)
         return forecast(self.model, settings, conditions_of(self.model, settings, self._live(settings)))
 
-    def _live(self, settings: Settings) -> LiveData:
-        if len(settings.live) == 1 and isinstance(settings.live[0], LiveData):
+    def _live(self, settings: Settings) -> LiveSources:
+        if len(settings.live) == 1 and isinstance(settings.live[0], LiveSources):
             if settings.live[0].model is not self.model:
                 raise InputError("That live data was matched for another model. Call `watch` on this predictor.")
             return settings.live[0]
         if (stamp := _stamp(settings)) is None:
-            return LiveData(self.model, settings)
+            return LiveSources(self.model, settings)
         watched = self._watched
         if watched is None or watched[0] != stamp:
-            watched = self._watched = stamp, LiveData(self.model, settings)
+            watched = self._watched = stamp, LiveSources(self.model, settings)
         return watched[1]
 
 

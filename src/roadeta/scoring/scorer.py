@@ -11,8 +11,8 @@ from roadeta.core.errors import InputError
 from roadeta.core.observations import ENDS
 from roadeta.core.settings import INPUTS, Settings
 from roadeta.core.status import Status
-from roadeta.model.estimator import Evidence
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.estimator import LiveStore
+from roadeta.inference.trained import TrainedModel
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.attributes import given_values, row_attributes
 from roadeta.scoring.conditions import stated_as_of
@@ -27,7 +27,7 @@ from roadeta.scoring.etas import (
     row_note,
     time_column,
 )
-from roadeta.scoring.live import STALE_S, LiveData
+from roadeta.scoring.live import STALE_S, LiveSources
 from roadeta.scoring.stops import Itineraries, drive_itineraries
 
 UNSTATED = "a past arrive_by with live data needs an as_of"
@@ -37,7 +37,7 @@ LONGEST_DRIVE_S = 86_400
 class Scorer:
     """Give several scorers the same `now`, and they give the same answers."""
 
-    def __init__(self, model: TrainedModel, settings: Settings, live: LiveData, now: float | None = None) -> None:
+    def __init__(self, model: TrainedModel, settings: Settings, live: LiveSources, now: float | None = None) -> None:
         self.model, self.settings, self.live = model, settings, live
         self.zone = settings.timezone or model.zone
         self._now = time.time() if now is None else now
@@ -52,10 +52,10 @@ class Scorer:
     def prepare(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Match all the live data that these queries or stops could use, and return them."""
         depart_at, arrive_by, stated = (_numbers(frame, name) for name in ("depart_at", "arrive_by", "as_of"))
-        self.live.evidence(np.minimum(self._as_of_for(depart_at, stated), depart_at), depart_at)
+        self.live.store(np.minimum(self._as_of_for(depart_at, stated), depart_at), depart_at)
         bounds = arrive_by - np.array([[2 * LONGEST_DRIVE_S], [0]])  # `_meet` looks two drives back
         as_of = np.minimum(self._as_of_for(bounds, stated), bounds).ravel()
-        self.live.evidence(as_of, as_of)
+        self.live.store(as_of, as_of)
         return frame
 
     def queries(self, frame: pl.DataFrame) -> Scored:
@@ -79,13 +79,13 @@ class Scorer:
             notes += row_note(unstated, UNSTATED)
             notes += row_note(deadline & (depart_at < questions.as_of), "too late: it had to leave before as_of")
 
-        evidence = self.live.evidence(np.minimum(questions.as_of, depart_at), depart_at)
-        status, distance_m, snap_m, times = answer(self.model, questions, evidence)
+        store = self.live.store(np.minimum(questions.as_of, depart_at), depart_at)
+        status, distance_m, snap_m, times = answer(self.model, questions, store)
         depart_at[deadline & (status != Status.OK)] = np.nan
         quantiles = {level: times.quantile(level) for level in (0.5, *self._levels)}
         found = Estimates(status, quantiles, times.mean_s, depart_at, questions.as_of, distance_m, snap_m, times.live)
         notes += self._swap_notes(frame, status, *ENDS[:2])
-        counts = self._counts(found, attributes, evidence)
+        counts = self._counts(found, attributes, store)
         counts["arrive_by"] = int(np.count_nonzero(deadline))
         return Scored(self._table([frame["id"]], found, pooled + notes), counts)
 
@@ -94,8 +94,8 @@ class Scorer:
         attributes, pooled = row_attributes(self.model, frame, self._values)
         plan = Itineraries.of(frame)
         as_of = self._as_of_for(plan.depart_at, _numbers(frame, "as_of")[plan.first_row])
-        evidence = self.live.evidence(np.minimum(as_of, plan.depart_at), plan.depart_at)
-        visits = drive_itineraries(self.model, plan, as_of, attributes, evidence, self._levels)
+        store = self.live.store(np.minimum(as_of, plan.depart_at), plan.depart_at)
+        visits = drive_itineraries(self.model, plan, as_of, attributes, store, self._levels)
 
         sequence = frame["sequence"]
         whole = (sequence == sequence.round()).all()
@@ -109,7 +109,7 @@ class Scorer:
             pl.Series("wait_s", visits.wait_s, nan_to_null=True),
             time_column("leave_at", visits.leave_at, self.zone),
         )
-        return Scored(table, self._counts(found, attributes, evidence))
+        return Scored(table, self._counts(found, attributes, store))
 
     def _as_of_for(self, depart_at: Array, stated: Array) -> Array:
         """Where a row's own `as_of` and a flag disagree, the earlier holds, since it can leak nothing."""
@@ -125,19 +125,19 @@ class Scorer:
         """The departure and `as_of` for each deadline. A default `as_of` goes by the departure that history gives."""
         level = deadline_level(self.settings)
 
-        def solve(as_of: Array, evidence: Evidence) -> Array:
+        def solve(as_of: Array, store: LiveStore) -> Array:
             def travel_s(rows: Array, depart_at: Array) -> Array:
                 asked = questions.take(rows)._replace(depart_at=depart_at, as_of=as_of[rows])
-                return answer(self.model, asked, evidence).times.quantile(level)
+                return answer(self.model, asked, store).times.quantile(level)
 
             return latest_departures(arrive_by, travel_s)
 
-        depart_at = solve(arrive_by, self.model.evidence(None))
+        depart_at = solve(arrive_by, self.model.live_store(None))
         as_of = self._as_of_for(depart_at, stated)
         if self.live.given:
             earliest = np.minimum(as_of, 2 * depart_at - arrive_by)
-            evidence = self.live.evidence(np.append(earliest, np.minimum(as_of, arrive_by)), np.tile(earliest, 2))
-            depart_at = solve(as_of, evidence)
+            store = self.live.store(np.append(earliest, np.minimum(as_of, arrive_by)), np.tile(earliest, 2))
+            depart_at = solve(as_of, store)
         return depart_at, as_of
 
     def _swap_notes(self, frame: pl.DataFrame, status: Array, lat: str, lon: str) -> list[pl.Series]:
@@ -148,12 +148,12 @@ class Scorer:
         as_given, swapped = (np.abs(position - centre).max(axis=1) for position in (given, given[:, ::-1]))
         return row_note(lost & (swapped < as_given / 4), "latitude and longitude look swapped")
 
-    def _counts(self, found: Estimates, attributes: Array, evidence: Evidence) -> Counter[str]:
+    def _counts(self, found: Estimates, attributes: Array, store: LiveStore) -> Counter[str]:
         ok, driven = found.status == Status.OK, found.distance_m > 0
         remarks = {"pooled": ok & (attributes == 0).any(axis=1), "seen": ok & (found.as_of < self.model.seen_until)}
         if self.live.given:
             used = np.where(ok, np.minimum(found.as_of, found.depart_at), 0)
-            stale = found.live & (used - evidence.latest(used) > STALE_S)
+            stale = found.live & (used - store.latest(used) > STALE_S)
             departed = ok & (found.depart_at < found.as_of)
             remarks |= {"live": found.live, "stale": stale, "history": driven & ~found.live, "departed": departed}
         else:

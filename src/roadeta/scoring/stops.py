@@ -15,9 +15,9 @@ import polars as pl
 from roadeta.core.arrays import Array, owners
 from roadeta.core.observations import ENDS
 from roadeta.core.status import Status
-from roadeta.model.estimator import Evidence, RouteTimes
+from roadeta.inference.estimator import LiveStore, RouteTimes
+from roadeta.inference.trained import TrainedModel
 from roadeta.model.route_head import SCORES
-from roadeta.model.trained import TrainedModel
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.etas import Estimates
 
@@ -76,7 +76,7 @@ class Visits(NamedTuple):
 
 
 def drive_itineraries(
-    model: TrainedModel, plan: Itineraries, as_of: Array, attributes: Array, evidence: Evidence, levels: Sequence[float]
+    model: TrainedModel, plan: Itineraries, as_of: Array, attributes: Array, store: LiveStore, levels: Sequence[float]
 ) -> Visits:
     """Every leg is asked as of its route's `as_of`, with the attributes of the stop that it leads to."""
     count = len(plan.row)
@@ -87,12 +87,12 @@ def drive_itineraries(
     visits = Visits(estimates, wait_s, leave_at, ~plan.unordered)
     routes = np.flatnonzero(~plan.unordered[plan.row[plan.ptr[:-1]]])
     for start in range(0, len(routes), ROUTES_AT_ONCE):
-        _drive(visits, routes[start : start + ROUTES_AT_ONCE], model, plan, attributes, evidence)
+        _drive(visits, routes[start : start + ROUTES_AT_ONCE], model, plan, attributes, store)
     return visits
 
 
 def _drive(
-    visits: Visits, routes: Array, model: TrainedModel, plan: Itineraries, attributes: Array, evidence: Evidence
+    visits: Visits, routes: Array, model: TrainedModel, plan: Itineraries, attributes: Array, store: LiveStore
 ) -> None:
     """Drive these routes side by side, a leg at a time. The first leg goes from the first stop to itself."""
     found = visits.estimates
@@ -104,9 +104,7 @@ def _drive(
         rows = plan.row[plan.ptr[routes] + leg]
         ends = pl.DataFrame(np.hstack([plan.position[last], plan.position[rows]]), list(ENDS), orient="row")
         depart_at = np.where(np.isnan(plan.service_s[rows]), np.nan, plan.depart_at[rows] + median_s)
-        status, leg_m, snap_m, times = answer(
-            model, Questions(ends, depart_at, as_of[rows], attributes[rows]), evidence
-        )
+        status, leg_m, snap_m, times = answer(model, Questions(ends, depart_at, as_of[rows], attributes[rows]), store)
         worlds_s += leg_outcomes_s(times, leg)
         mean_s, distance_m = mean_s + times.mean_s, distance_m + leg_m
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from roadeta.core.arrays import Array
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 
 
 def waits_at_ends(model: TrainedModel, turn_s: Array) -> Array:

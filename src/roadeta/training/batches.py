@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 
 from roadeta.core.arrays import Array, compact, owners
+from roadeta.core.calendar import MOMENT_FEATURES
+from roadeta.history.features import FOLDS
+from roadeta.live.series import REACH_SLOTS, RunningTotals
 from roadeta.model.batch import Batch
 from roadeta.model.gnn import Gnn, Summary
 from roadeta.model.graph import Graph
-from roadeta.model.road_encoder import RoadInputs, Roads
+from roadeta.model.road_encoder import EncodedRoads, RoadInputs
 from roadeta.model.traffic_encoder import TrafficInputs
-from roadeta.traffic.clock import MOMENT_FEATURES
-from roadeta.traffic.drives import Drives
-from roadeta.traffic.evidence import REACH_SLOTS, Ledger
-from roadeta.traffic.history import FOLDS
-from roadeta.training.job import Job, Lessons, LiveLog
-from roadeta.training.roads import RoadSampler
+from roadeta.roads.timed_paths import TimedPaths
+from roadeta.training.job import Examples, Job, LiveLog
+from roadeta.training.sampler import RoadSampler
 
 POOLED_SHARE = 0.06
 VALIDATION_STEPS = (300_000, 900_000)  # of spans, and of trips
@@ -29,7 +29,7 @@ VALIDATION_SNAPSHOT_BATCHES = 24
 class Draw(NamedTuple):
     """Some of the spans, or of the trips."""
 
-    drives: Drives
+    drives: TimedPaths
     typical_s: Array
     weight: Array  # of each in the loss
     column: Array  # which of the batch's snapshots each is asked about at
@@ -48,7 +48,7 @@ class Part(NamedTuple):
 
 
 class Sample(NamedTuple):
-    roads: RoadInputs | Roads  # encoded already, if the road encoder is frozen
+    roads: RoadInputs | EncodedRoads  # encoded already, if the road encoder is frozen
     spans: Part
     trips: Part
     traffic: TrafficInputs | None
@@ -68,7 +68,7 @@ def draw_horizons(count: int, rng: np.random.Generator) -> Array:
     return np.where(rng.random(count) < 0.35, 0, np.exp(rng.random(count) * np.log(REACH_SLOTS / 2))).astype(np.int64)
 
 
-def hide_attributes(drives: Drives, rng: np.random.Generator) -> None:
+def hide_attributes(drives: TimedPaths, rng: np.random.Generator) -> None:
     """Overwrite some with the pooled value, which teaches the estimate for a value that was never seen."""
     drives.attributes[rng.random(drives.attributes.shape) < POOLED_SHARE] = 0
 
@@ -76,7 +76,7 @@ def hide_attributes(drives: Drives, rng: np.random.Generator) -> None:
 class Batches:
     def __init__(self, job: Job, gnn: Gnn, rank: int = 0, workers: int = 1) -> None:
         self.job, self.stage, self.rank, self.workers = job, job.stage, rank, workers
-        self.sampler = RoadSampler(job.world, job.history, 0 if job.shape.layer == "none" else job.shape.blocks)
+        self.sampler = RoadSampler(job.graph_inputs, job.history, 0 if job.shape.layer == "none" else job.shape.blocks)
         self.frozen = cache(lambda version: self.sampler.encode(gnn, version))
         self.responses = cache(lambda version: gnn.traffic.responses(self.frozen(version).state))
         self.lessons = (job.spans, job.trips)
@@ -92,7 +92,7 @@ class Batches:
         if job.live:
             watch = job.live.watch
             slots = since + np.arange(len(job.live.moments))
-            self.ledger = Ledger.of(job.live.events, slots, len(watch.segment), job.shape.live_days)
+            self.ledger = RunningTotals.of(job.live.events, slots, len(watch.segment), job.shape.live_days)
             self.traffic_graph = Graph.of(watch.source, watch.target, len(watch.segment))
 
     def training(self, step: int) -> Sample:
@@ -140,30 +140,30 @@ class Batches:
 
     def _roads(
         self, version: int, draws: list[Draw], rng: np.random.Generator | None
-    ) -> tuple[RoadInputs | Roads, Array, Array]:
-        world = self.job.world
-        seeds = compact(np.concatenate([draw.drives.segment for draw in draws]), len(world.segments))[0]
+    ) -> tuple[RoadInputs | EncodedRoads, Array, Array]:
+        graph_inputs = self.job.graph_inputs
+        seeds = compact(np.concatenate([draw.drives.segment for draw in draws]), len(graph_inputs.segments))[0]
         if "roads" not in self.stage.trains:
             turns = np.concatenate([[0], *(draw.drives.turn for draw in draws)]).clip(0)[
-                : None if len(world.turns) else 0
+                : None if len(graph_inputs.turns) else 0
             ]
-            turns = compact(turns, len(world.turns))[0]
+            turns = compact(turns, len(graph_inputs.turns))[0]
             return self.frozen(version).take(torch.from_numpy(seeds), torch.from_numpy(turns)), seeds, turns
         graph, segments, turns = self.sampler.around(seeds)
         if rng is None:
             return self.sampler.inputs(graph, segments, turns, version), segments, turns
-        hidden = rng.random(world.supersegment.max() + 1, np.float32) < self.stage.hidden_roads
+        hidden = rng.random(graph_inputs.supersegment.max() + 1, np.float32) < self.stage.hidden_roads
         plain = rng.random(1 + self.job.shape.embedded, np.float32) < self.stage.embedding_dropout
         return self.sampler.inputs(graph, segments, turns, version, hidden, plain), segments, turns
 
     def _part(self, draw: Draw, segments: Array, turns: Array, traffic: TrafficInputs | None) -> Part:
-        drives, world, live_row = draw.drives, self.job.world, torch.zeros(0, dtype=torch.int64)
+        drives, graph_inputs, live_row = draw.drives, self.job.graph_inputs, torch.zeros(0, dtype=torch.int64)
         if self.job.live and traffic:
             node = self.job.live.watch.node[drives.segment]
             live_row = torch.from_numpy(node * len(traffic.moments) + draw.column[owners(drives.ptr)])
         local = drives._replace(
-            segment=_positions(segments, len(world.segments))[drives.segment],
-            turn=_positions(turns, len(world.turns))[drives.turn],
+            segment=_positions(segments, len(graph_inputs.segments))[drives.segment],
+            turn=_positions(turns, len(graph_inputs.turns))[drives.turn],
         )
         return Part(Batch.of(local), torch.from_numpy(draw.typical_s), torch.from_numpy(draw.weight), live_row)
 
@@ -206,13 +206,13 @@ class Batches:
         )
 
 
-def _draw(lessons: Lessons, rows: Array) -> Draw:
+def _draw(lessons: Examples, rows: Array) -> Draw:
     rows = np.sort(rows)
     weight = np.full(len(rows), 1 / max(len(rows), 1), np.float32)
     return Draw(lessons.drives.take(rows), lessons.typical_s[rows], weight, np.zeros(len(rows), np.int64))
 
 
-def _draw_after(lessons: Lessons, rows: Array, count: int, snapshots: Array, rng: np.random.Generator) -> Draw:
+def _draw_after(lessons: Examples, rows: Array, count: int, snapshots: Array, rng: np.random.Generator) -> Draw:
     """Up to `count` drives, each starting at some horizon after one of the snapshots."""
     slots = lessons.drives.snapshot
     column = rng.integers(len(snapshots), size=count if len(rows) else 0)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from roadeta.core.arrays import Array
-from roadeta.model.estimator import Estimator, Evidence
-from roadeta.traffic.drives import Drives
+from roadeta.inference.estimator import Estimator, LiveStore
+from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.batches import draw_horizons
 
 MOST_TRIPS = 30_000
@@ -12,7 +12,7 @@ FEWEST_TRIPS = 30  # a group with few trips leans on all the trips, as if they w
 LUCK = 1.2  # the standard error of a factor, times the root of the number of trips
 
 
-def calibrate(estimator: Estimator, trips: Drives, evidence: Evidence, rng: np.random.Generator) -> Array:
+def calibrate(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng: np.random.Generator) -> Array:
     """[planned, live]: the factor on a range's width with which four trips in five end between p10 and p90.
 
     The median is left alone: a few days' luck in it would be carried into every later day.
@@ -21,7 +21,7 @@ def calibrate(estimator: Estimator, trips: Drives, evidence: Evidence, rng: np.r
     if not trips.size:
         return spread
     trips = trips.take(np.sort(rng.permutation(trips.size)[:MOST_TRIPS]))
-    for live, known in enumerate((Evidence(), evidence)):
+    for live, known in enumerate((LiveStore(), store)):
         asked = trips.as_of(known.events.newest(trips.snapshot - draw_horizons(trips.size, rng)))
         times = estimator.drive_times(asked, known)
         low, median, high = (np.log1p(times.quantile(level)) for level in (0.1, 0.5, 0.9))

@@ -13,7 +13,7 @@ from roadeta.core.arrays import Array, owners, pointers
 from roadeta.core.errors import InputError
 from roadeta.core.observations import ENDS, OBSERVATION, Day, attribute_column
 from roadeta.core.paths import Paths
-from roadeta.model.sightings import Attributes
+from roadeta.inference.observations import Attributes
 from roadeta.roads.network import Network
 
 MOST_STEPS = 16_000_000  # of spans, and again of trips
@@ -24,7 +24,7 @@ CHAIN_SEGMENTS = 16
 THIN_LOG = 0.25
 
 
-class Examples(NamedTuple):
+class ExampleFrames(NamedTuple):
     """Frames of observations, with the `ENDS` columns on the trips."""
 
     spans: pl.DataFrame
@@ -51,7 +51,9 @@ def find_attributes(days: Sequence[Day], names: Sequence[str]) -> Attributes:
     return Attributes(values, defaults)
 
 
-def gather_examples(days: Sequence[Day], network: Network, names: Sequence[str], rng: np.random.Generator) -> Examples:
+def gather_examples(
+    days: Sequence[Day], network: Network, names: Sequence[str], rng: np.random.Generator
+) -> ExampleFrames:
     kinds = [attribute_column(name) for name in names]
     label_share, trip_share = (
         _affordable(tables) for tables in zip(*((d.labels(), d.trips()) for d in days), strict=True)
@@ -69,7 +71,7 @@ def gather_examples(days: Sequence[Day], network: Network, names: Sequence[str],
     asked = _fill_in(logged, traced, kinds, len(logged), rng)
     feed_as_trips = _sample(feed, len(whole) / 2 / max(len(feed), 1), rng) if len(whole) > len(feed) / 100 else feed
     given = pl.concat([given, feed_as_trips], how="diagonal")
-    return Examples(pl.concat([*spans, feed]), given, asked)
+    return ExampleFrames(pl.concat([*spans, feed]), given, asked)
 
 
 def ends_of(trips: pl.DataFrame) -> Array:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from roadeta.core.arrays import Array
+from roadeta.history.features import History
+from roadeta.live.graph import LiveGraph
+from roadeta.live.series import LiveSeries
 from roadeta.model.shape import Shape
-from roadeta.traffic.drives import Drives
-from roadeta.traffic.evidence import Events
-from roadeta.traffic.history import History
-from roadeta.traffic.watch import Watch
+from roadeta.roads.timed_paths import TimedPaths
 
 Weights = dict[str, Array]
 Log = Callable[[Mapping[str, float], int], None]  # metrics, and the step
@@ -31,7 +31,7 @@ class Stage:
     seed: int
 
 
-class World(NamedTuple):
+class GraphInputs(NamedTuple):
     """The map."""
 
     segments: Array  # [segments, features]
@@ -44,10 +44,10 @@ class World(NamedTuple):
     landmarks: Array  # the busiest segments, which the global state listens to
 
 
-class Lessons(NamedTuple):
+class Examples(NamedTuple):
     """Drives of known duration, in order of time."""
 
-    drives: Drives
+    drives: TimedPaths
     version: Array  # [drives]: the version of the history that leaves each out. The last version marks validation
     typical_s: Array  # [drives]: by the kinds of road alone
 
@@ -55,8 +55,8 @@ class Lessons(NamedTuple):
 class LiveLog(NamedTuple):
     """What live data would have said over the latest training days."""
 
-    watch: Watch
-    events: Events
+    watch: LiveGraph
+    events: LiveSeries
     first_slot: Array  # a scalar: snapshots start here
     moments: Array  # of each slot from then on
 
@@ -65,10 +65,10 @@ class Job(NamedTuple):
     stage: Stage
     shape: Shape
     weights: Weights
-    world: World
+    graph_inputs: GraphInputs
     history: History
-    spans: Lessons
-    trips: Lessons
+    spans: Examples
+    trips: Examples
     live: LiveLog | None = None
 
 

@@ -13,25 +13,25 @@ from roadeta.training.batches import Batches, Sample, Summarised
 from roadeta.training.checkpoint import Checkpoint, Progress
 from roadeta.training.job import HEADS, Job, Log, Result, Stage, Weights
 from roadeta.training.objective import Objective
-from roadeta.training.seat import Seat
 from roadeta.training.summaries import Summaries
+from roadeta.training.worker import Worker
 
 CHECKS = 12  # validations, and checkpoints, in a stage that runs to its end
 PATIENCE = 3  # so many without a gain end it
 WARM_UP_STEPS = 20
-ALONE = Seat()
+ALONE = Worker()
 
 
-def train_loop(job: Job, log: Log, progress: Progress, seat: Seat = ALONE) -> Result:
+def train_loop(job: Job, log: Log, progress: Progress, worker: Worker = ALONE) -> Result:
     """Run a job from its start, and keep no checkpoints."""
-    for checkpoint in run_steps(job, None, progress, seat):
+    for checkpoint in run_steps(job, None, progress, worker):
         log_losses(job.stage, checkpoint.losses[-1:], log)
     return checkpoint.best
 
 
-def run_steps(job: Job, start: Checkpoint | None, progress: Progress, seat: Seat = ALONE) -> Iterator[Checkpoint]:
+def run_steps(job: Job, start: Checkpoint | None, progress: Progress, worker: Worker = ALONE) -> Iterator[Checkpoint]:
     """Follow an exponential moving average of the weights, and keep it where it validates best."""
-    stage, learner = job.stage, Learner(job, seat)
+    stage, learner = job.stage, Learner(job, worker)
     if start:
         learner.restore(start)
     best, losses = (start.best, start.losses) if start else (Result(job.weights, 0), [(0, learner.validate())])
@@ -61,16 +61,16 @@ def log_losses(stage: Stage, losses: list[tuple[int, dict[str, float]]], log: Lo
 class Learner:
     """One worker's model, its moving average and its optimiser."""
 
-    def __init__(self, job: Job, seat: Seat) -> None:
-        self.stage, self.seat = job.stage, seat
+    def __init__(self, job: Job, worker: Worker) -> None:
+        self.stage, self.worker = job.stage, worker
         source = Summaries if job.stage.trains == HEADS else Batches
-        self.batches = source(job, frozen_gnn(job.shape, job.weights), seat.rank, seat.workers)  # made on the CPU
+        self.batches = source(job, frozen_gnn(job.shape, job.weights), worker.rank, worker.workers)  # made on the CPU
         self.gnn, follower = frozen_gnn(job.shape, job.weights), frozen_gnn(job.shape, job.weights)
         for gnn in (self.gnn, follower):
-            seat.place(gnn)
+            worker.place(gnn)
         for part in self.stage.trains:
             self.gnn.get_submodule(part).requires_grad_(True)
-        self.objective, self.averaged = seat.share(Objective(self.gnn)), Objective(follower)
+        self.objective, self.averaged = worker.share(Objective(self.gnn)), Objective(follower)
         self.optimiser = make_optimiser(self.gnn, self.stage)
         learned = {name: values for name, values in self.gnn.named_parameters() if values.requires_grad}
         self.learned, self.followers = list(learned.values()), [follower.get_parameter(name) for name in learned]
@@ -88,7 +88,7 @@ class Learner:
     def find_gradients(self, step: int) -> None:
         """Those of the step's whole batch, however many workers share it."""
         self.optimiser.zero_grad()
-        torch.stack(list(self.objective(self.seat.fetch(self.batches.training(step))).values())).sum().backward()
+        torch.stack(list(self.objective(self.worker.fetch(self.batches.training(step))).values())).sum().backward()
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
@@ -97,11 +97,11 @@ class Learner:
         if not losses:
             return {}
         mine = torch.stack([torch.stack(list(parts.values())) for parts in losses]).double().mean(0)
-        return dict(zip(losses[0], self.seat.add_up(mine).tolist(), strict=True))
+        return dict(zip(losses[0], self.worker.add_up(mine).tolist(), strict=True))
 
     @cached_property
     def _validation(self) -> list[Sample | Summarised]:
-        return [self.seat.fetch(sample) for sample in self.batches.validation()]
+        return [self.worker.fetch(sample) for sample in self.batches.validation()]
 
     def optimiser_state(self) -> Weights:
         states = self.optimiser.state_dict()["state"].items()

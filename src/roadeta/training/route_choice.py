@@ -3,12 +3,12 @@
 import numpy as np
 
 from roadeta.core.arrays import Array
-from roadeta.model.estimator import Estimator
-from roadeta.model.planning import Costs
+from roadeta.core.calendar import BANDS, MOMENT_BAND, MOMENTS
+from roadeta.inference.estimator import Estimator
+from roadeta.inference.planning import Costs
 from roadeta.roads.network import ROAD_CLASSES, Network
 from roadeta.roads.routing.router import Router
-from roadeta.traffic.clock import BANDS, MOMENT_BAND, MOMENTS
-from roadeta.traffic.drives import Drives
+from roadeta.roads.timed_paths import TimedPaths
 
 ROUNDS = 10
 MOST_ROUTES = 20_000  # in a round
@@ -19,7 +19,7 @@ UNPOPULAR_END_S = 8.0  # for each factor of e by which fewer trips end on a segm
 
 
 def learn_costs(
-    estimator: Estimator, router: Router, attributes: Array, routes: Drives, rng: np.random.Generator
+    estimator: Estimator, router: Router, attributes: Array, routes: TimedPaths, rng: np.random.Generator
 ) -> Costs:
     """`routes` are whole trips on the roads that they really took; there may be none."""
     seen = np.bincount(routes.moment, minlength=MOMENTS) + 1e-3
@@ -35,7 +35,7 @@ def learn_costs(
     return Costs(*(cost.astype(np.float32) for cost in costs))
 
 
-def _ends_per_metre(network: Network, routes: Drives) -> Array:
+def _ends_per_metre(network: Network, routes: TimedPaths) -> Array:
     """How densely trips start and finish on each segment. Unless the data says so, few do on motorways."""
     ends = np.bincount(routes.segment[np.r_[routes.ptr[:-1], routes.ptr[1:] - 1]], minlength=network.segment_count)
     usual = np.where(network.road_class <= ROAD_CLASSES.index("motorway_link"), 0.1, 1) / 100
@@ -43,7 +43,7 @@ def _ends_per_metre(network: Network, routes: Drives) -> Array:
 
 
 def _preferences(
-    router: Router, segment_s: Array, turn_s: Array, routes: Drives, rng: np.random.Generator
+    router: Router, segment_s: Array, turn_s: Array, routes: TimedPaths, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """A factor on each segment's cost and seconds to add to each turn's, averaged over the later rounds."""
     network = router.network

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from roadeta.core.arrays import Array
+from roadeta.core.calendar import SLOT_S
 from roadeta.core.errors import InputError
 from roadeta.core.observations import Day
-from roadeta.traffic.clock import SLOT_S
-from roadeta.traffic.history import FOLDS
+from roadeta.history.features import FOLDS
 
 FEWEST_DRIVES = 30
 MOST_VALIDATION_DAYS = 14

@@ -8,29 +8,29 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from roadeta.core.calendar import SLOT_S, SLOTS_PER_DAY
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Progress, silent
 from roadeta.core.settings import Settings
-from roadeta.model.estimator import Estimator, Evidence
-from roadeta.model.planning import Planning
-from roadeta.model.sightings import live_events
-from roadeta.model.trained import TrainedModel
+from roadeta.history.features import FOLDS
+from roadeta.history.fit import passes_of
+from roadeta.inference.estimator import Estimator, LiveStore
+from roadeta.inference.observations import live_events
+from roadeta.inference.planning import Planning
+from roadeta.inference.trained import TrainedModel
+from roadeta.live.graph import build_live_graph
+from roadeta.live.series import join_series
 from roadeta.roads.network import Network
 from roadeta.roads.routing.router import Router
-from roadeta.traffic.clock import SLOT_S, SLOTS_PER_DAY
-from roadeta.traffic.counting import passes_of
-from roadeta.traffic.evidence import join_events
-from roadeta.traffic.history import FOLDS
-from roadeta.traffic.watch import build_watch
-from roadeta.training import budget
+from roadeta.training import schedule
 from roadeta.training.calibrate import calibrate
-from roadeta.training.course import Course
+from roadeta.training.dataset import Dataset
+from roadeta.training.initialise import can_inherit, first_weights, lay_out, within_reach
 from roadeta.training.job import Job, LiveLog, Log, Result, Stage
 from roadeta.training.loop import frozen_gnn, train_loop
-from roadeta.training.roads import RoadSampler
 from roadeta.training.route_choice import learn_costs
+from roadeta.training.sampler import RoadSampler
 from roadeta.training.split import first_slot
-from roadeta.training.start import can_inherit, first_weights, lay_out, within_reach
 
 RunLoop = Callable[[Job, Log, Progress], Result]
 
@@ -78,12 +78,12 @@ def fit_model(
     training.fit_routes()
     training.calibrate()
     model = training.model()
-    held_out = replace(model, seen_until=training.course.split.validation_from * SLOT_S - 1e-3)
+    held_out = replace(model, seen_until=training.dataset.split.validation_from * SLOT_S - 1e-3)
     validation = training.validation_days()
     if settings.training.refit:
         training.refit()
         model = training.model()
-    dropped = {"trips: an implausible duration for the route": training.course.implausible}
+    dropped = {"trips: an implausible duration for the route": training.dataset.implausible}
     return Fitted(model, held_out, training.metrics, validation, {reason: n for reason, n in dropped.items() if n})
 
 
@@ -102,16 +102,16 @@ class Training:
 
     def __post_init__(self) -> None:
         self.network, self.rng = self.router.network, np.random.default_rng(self.settings.seed)
-        self.course = Course.of(self.days, self.network, self.settings, self.parent, self.rng)
+        self.dataset = Dataset.of(self.days, self.network, self.settings, self.parent, self.rng)
         if self.parent and self.parent.network.fingerprint == self.network.fingerprint:
-            self.course = self.course.replanned(self.parent.planning)
-        self.world, self.shape = lay_out(self.course, len(self.days), self.settings.gnn, self.parent)
-        self.weights = first_weights(self.shape, self.world, self.course, self.settings.seed, self.parent)
+            self.dataset = self.dataset.replanned(self.parent.planning)
+        self.graph_inputs, self.shape = lay_out(self.dataset, len(self.days), self.settings.gnn, self.parent)
+        self.weights = first_weights(self.shape, self.graph_inputs, self.dataset, self.settings.seed, self.parent)
         self.count_history()
         seen_s = self.coverage * self.history.segment_prior_s
         nodes = self.settings.gnn.traffic_nodes
-        self.watch = build_watch(
-            self.network, self.world.supersegment, seen_s, self.course.fed, self.turn_counts, nodes
+        self.watch = build_live_graph(
+            self.network, self.graph_inputs.supersegment, seen_s, self.dataset.fed, self.turn_counts, nodes
         )
         self.live: LiveLog | None = None
         self.spread = np.ones((2, 2))
@@ -119,19 +119,21 @@ class Training:
         self.exhausted = False  # further steps would fit noise
 
     def count_history(self) -> None:
-        sums = self.course.learned(self.course.sums())
+        sums = self.dataset.learned(self.dataset.sums())
         self.coverage, self.turn_counts = passes_of(sums, self.network)
-        self.history = self.course.history(self.world.supersegment)
+        self.history = self.dataset.history(self.graph_inputs.supersegment)
 
     def fit_clock(self) -> None:
         """The clock and the route head, on history's own estimates. It gives the costly next stage a good start."""
-        self.run(budget.clock_stage(self.course.sums(), self.course.trips(), self.settings))
+        self.run(schedule.clock_stage(self.dataset.sums(), self.dataset.trips(), self.settings))
 
     def fit_segments(self) -> None:
         """Road encoder and clock, on the sums over spans. The route head joins in, on given and planned trips."""
-        stage = budget.segments_stage(self.course.sums(), self.course.trips(), self.network.turn_count, self.settings)
+        stage = schedule.segments_stage(
+            self.dataset.sums(), self.dataset.trips(), self.network.turn_count, self.settings
+        )
         start, best = self.weights, self.run(stage)
-        passes = best * stage.spans / max(self.course.sums().size, 1)
+        passes = best * stage.spans / max(self.dataset.sums().size, 1)
         if self.parent or passes < EARLY_PASSES or best >= stage.steps * EARLY_SHARE:
             return
         # The data ran out before the budget did. Runs from one start differ mostly in the noise that they fit.
@@ -147,51 +149,51 @@ class Training:
     def freeze_planner(self) -> None:
         """Fix the costs that will serve, and plan every trip with them."""
         self.progress("planner", 0, 0)
-        course = self.course
-        costs = learn_costs(self.estimator(), self.router, course.attributes.default_codes, course.driven, self.rng)
-        self.planning = Planning(self.router, costs, course.timetable.calendar)
-        self.course = course.replanned(self.planning)
-        self.shape = within_reach(self.shape, self.course.learned(self.course.trips()), self.network)
-        if self.course.leans_on_plans:
+        dataset = self.dataset
+        costs = learn_costs(self.estimator(), self.router, dataset.attributes.default_codes, dataset.driven, self.rng)
+        self.planning = Planning(self.router, costs, dataset.timetable.calendar)
+        self.dataset = dataset.replanned(self.planning)
+        self.shape = within_reach(self.shape, self.dataset.learned(self.dataset.trips()), self.network)
+        if self.dataset.leans_on_plans:
             self.count_history()
 
     def fit_traffic(self) -> None:
         """The live parts alone."""
         self.progress("live features", 0, 0)
-        estimator, zone = cache(self.estimator), self.course.timetable.calendar.zone
+        estimator, zone = cache(self.estimator), self.dataset.timetable.calendar.zone
         events, rows, nodes, share = [], 0, len(self.watch.segment), WARM_STEPS if self.parent else 1
         last = first_slot(self.days[-1], zone) + SLOTS_PER_DAY + 24
         for day in reversed(self.days):
             first = first_slot(day, zone)
             seen = day.live().collect()
             seen = day.trips().filter(source="trips").collect() if seen.is_empty() else seen
-            version = int(self.course.versions(np.array([first]))[0])
-            events.append(live_events(seen, estimator(version), self.course.attributes))
+            version = int(self.dataset.versions(np.array([first]))[0])
+            events.append(live_events(seen, estimator(version), self.dataset.attributes))
             rows += len(seen)
             enough = max(rows / MOST_LIVE_ROWS, (last - first) * nodes / MOST_NODE_SLOTS) > share
             if enough and len(events) > 2 * len(self.validation_days()):
                 break
-        moments = self.course.timetable.calendar.moments(np.arange(first, last))
-        self.live = LiveLog(self.watch, join_events(events), np.array(first), moments)
-        drives, slots = (self.course.sums(), self.course.trips()), len(events) * SLOTS_PER_DAY
-        self.run(budget.traffic_stage(*drives, nodes, slots, self.settings, fed=bool(self.course.fed.any())))
+        moments = self.dataset.timetable.calendar.moments(np.arange(first, last))
+        self.live = LiveLog(self.watch, join_series(events), np.array(first), moments)
+        drives, slots = (self.dataset.sums(), self.dataset.trips()), len(events) * SLOTS_PER_DAY
+        self.run(schedule.traffic_stage(*drives, nodes, slots, self.settings, fed=bool(self.dataset.fed.any())))
 
     def fit_routes(self) -> None:
         """The route head, with and without live traffic, so that it does not put one day's jam down to the clock."""
-        self.run(budget.routes_stage(self.course.trips(), self.settings))
+        self.run(schedule.routes_stage(self.dataset.trips(), self.settings))
 
     def calibrate(self) -> None:
         self.progress("calibration", 0, 0)
-        trips = self.course.trips()
-        wanted = self.course.split.validates(trips.snapshot) & self.course.attributes.typical(trips.attributes)
-        evidence = Evidence(self.live.events) if self.live else Evidence()
-        self.spread = calibrate(self.estimator(), trips.where(wanted), evidence, self.rng)
+        trips = self.dataset.trips()
+        wanted = self.dataset.split.validates(trips.snapshot) & self.dataset.attributes.typical(trips.attributes)
+        store = LiveStore(self.live.events) if self.live else LiveStore()
+        self.spread = calibrate(self.estimator(), trips.where(wanted), store, self.rng)
         self.metrics["calibration/spread"] = float(self.spread.mean())
 
     def refit(self) -> None:
         """Count the validation days into the history, and briefly go through the stages again with them."""
         self.progress("refit", 0, 0)
-        self.course = replace(self.course, refitting=True)
+        self.dataset = replace(self.dataset, refitting=True)
         self.count_history()
         if self.exhausted:
             return
@@ -201,36 +203,36 @@ class Training:
 
     def run(self, stage: Stage) -> int:
         """Returns the step that validated best."""
-        if self.parent and not self.course.refitting:
+        if self.parent and not self.dataset.refitting:
             steps = max(round(stage.steps * WARM_STEPS), 1)
             stage = replace(stage, steps=steps, learning_rate=stage.learning_rate * GENTLE_RATE)
         if not stage.steps or not stage.spans + stage.trips:
             return 0
-        sums, trips = self.course.sums(), self.course.trips()
-        lessons = [self.course.lessons(drives) for drives in (sums if stage.spans else sums.take(np.arange(0)), trips)]
+        sums, trips = self.dataset.sums(), self.dataset.trips()
+        lessons = [self.dataset.lessons(drives) for drives in (sums if stage.spans else sums.take(np.arange(0)), trips)]
         live = self.live if "live_head" in stage.trains else None
-        job = Job(stage, self.shape, self.weights, self.world, self.history, lessons[0], lessons[1], live)
+        job = Job(stage, self.shape, self.weights, self.graph_inputs, self.history, lessons[0], lessons[1], live)
         self.weights, best = self.run_loop(job, self.log, self.progress)
-        if not self.course.refitting:
+        if not self.dataset.refitting:
             self.finished[stage.name] = replace(stage, steps=best)
             self.metrics[f"{stage.name}/best_step"] = best
         return best
 
     def validation_days(self) -> list[Day]:
-        zone, start = self.course.timetable.calendar.zone, self.course.split.validation_from
+        zone, start = self.dataset.timetable.calendar.zone, self.dataset.split.validation_from
         earlier = sum(first_slot(day, zone) <= start for day in self.days)
         return list(self.days[max(earlier - 1, 0) :])
 
     def estimator(self, version: int = FOLDS) -> Estimator:
         gnn = frozen_gnn(self.shape, self.weights)
-        roads = RoadSampler(self.world, self.history, self.shape.blocks).encode(gnn, version)
-        return Estimator(gnn, roads, self.course.timetable, self.watch, self.spread)
+        roads = RoadSampler(self.graph_inputs, self.history, self.shape.blocks).encode(gnn, version)
+        return Estimator(gnn, roads, self.dataset.timetable, self.watch, self.spread)
 
     def model(self) -> TrainedModel:
         since, until = _period(self.days)
         if self.parent:
             since, until = min(since, self.parent.seen_since), max(until, self.parent.seen_until)
-        parts = self.estimator(), self.planning, self.course.attributes, self.settings, self.world.supersegment
+        parts = self.estimator(), self.planning, self.dataset.attributes, self.settings, self.graph_inputs.supersegment
         return TrainedModel(*parts, self.coverage.astype(np.float32), since, until)
 
 

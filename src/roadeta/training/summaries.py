@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from roadeta.core.arrays import Array, owners
+from roadeta.history.features import FOLDS
+from roadeta.live.series import REACH_SLOTS
 from roadeta.model.batch import Batch
 from roadeta.model.gnn import Gnn, Live, Summary
-from roadeta.traffic.drives import Drives
-from roadeta.traffic.evidence import REACH_SLOTS
-from roadeta.traffic.history import FOLDS
+from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.batches import Batches, Summarised, draw_horizons, hide_attributes
 from roadeta.training.job import Job, LiveLog
 
@@ -70,7 +70,7 @@ def _draw_snapshots(live: LiveLog, departure: Array, rng: np.random.Generator) -
 
 
 @torch.no_grad()
-def _summarise(gnn: Gnn, batches: Batches, live: LiveLog, version: int, drives: Drives, snapshot: Array) -> Summary:
+def _summarise(gnn: Gnn, batches: Batches, live: LiveLog, version: int, drives: TimedPaths, snapshot: Array) -> Summary:
     # Any snapshot will do for a trip that has none: at that distance its state has faded to nothing.
     drives = drives.as_of(np.where(snapshot < 0, drives.snapshot - REACH_SLOTS, snapshot))
     snapshots, column = np.unique(np.maximum(snapshot, live.first_slot), return_inverse=True)

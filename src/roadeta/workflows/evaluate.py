@@ -12,9 +12,9 @@ from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import assess
 from roadeta.evaluation.assessment import HORIZONS
-from roadeta.evaluation.report import write_report
+from roadeta.inference.trained import TrainedModel
 from roadeta.matching.observe import observe_live, schema_with
-from roadeta.model.trained import TrainedModel
+from roadeta.report.html import write_report
 from roadeta.scoring.attributes import given_values
 from roadeta.tables.times import parse_time
 from roadeta.tables.write import check_out, write_table

@@ -9,18 +9,18 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from roadeta.checks.days import Fault, check_days
+from roadeta.core.calendar import Calendar
 from roadeta.core.errors import InputError
 from roadeta.core.observations import SOURCE, Day
 from roadeta.core.outcome import Progress
 from roadeta.core.settings import Settings
-from roadeta.evaluation.day_checks import Fault, check_days
-from roadeta.matching.spill import Run
+from roadeta.matching.disk_partitions import Mapper
 from roadeta.registry.locks import digest
 from roadeta.registry.versions import Registry
 from roadeta.roads.routing.router import Router
 from roadeta.tables.read import list_parts
 from roadeta.tables.times import parse_time
-from roadeta.traffic.clock import Calendar
 from roadeta.workflows.observe import observe_days
 
 SPILL_S = 3900  # a day's file may run on into the next by an hour and a little
@@ -38,7 +38,9 @@ class Intake:
     unreadable: dict[str, str]  # why, by file
 
 
-def take_in(settings: Settings, router: Router, known: dict[date, str], progress: Progress, run: Run = map) -> Intake:
+def take_in(
+    settings: Settings, router: Router, known: dict[date, str], progress: Progress, run: Mapper = map
+) -> Intake:
     """Observe and check the window's days. `known` holds the fingerprints of those that the champion has used."""
     network = router.network
     zone = settings.timezone or network.timezone

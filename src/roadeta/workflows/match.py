@@ -11,9 +11,9 @@ from roadeta.core.errors import InputError
 from roadeta.core.observations import attribute_column
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
+from roadeta.matching.disk_partitions import DiskPartitions, Mapper, disk_partitions
+from roadeta.matching.drop_counts import nothing_matched
 from roadeta.matching.passages import Matched, PassageFinder
-from roadeta.matching.spill import Run, Spill, spilling
-from roadeta.matching.tally import nothing_matched
 from roadeta.roads.network import Network
 from roadeta.roads.sources import load_network
 from roadeta.tables.read import read_chunks, read_table
@@ -45,12 +45,12 @@ def match(settings: Settings, progress: Progress = silent) -> Outcome:
         return compute.noted(_match(settings, progress, compute.run))
 
 
-def _match(settings: Settings, progress: Progress, run: Run) -> Outcome:
+def _match(settings: Settings, progress: Progress, run: Mapper) -> Outcome:
     progress("Building the network", 0, 0)
     network = load_network(settings)
     zone, summary, kept = settings.timezone or network.timezone, Summary(), []
 
-    def chunks(spill: Spill) -> Iterator[pl.DataFrame]:
+    def chunks(spill: DiskPartitions) -> Iterator[pl.DataFrame]:
         jobs = _batches(settings, zone, spill, summary, progress)
         for matched in run(PassageFinder(network, settings.matching), jobs):
             frame = _as_frame(matched, network, zone, settings, summary)
@@ -64,7 +64,7 @@ def _match(settings: Settings, progress: Progress, run: Run) -> Outcome:
         if not summary.passages:
             raise InputError(nothing_matched("points", summary.dropped))
 
-    with spilling() as spill:
+    with disk_partitions() as spill:
         if settings.out is None:
             kept = list(chunks(spill))
         else:
@@ -82,7 +82,7 @@ def _match(settings: Settings, progress: Progress, run: Run) -> Outcome:
 
 
 def _batches(
-    settings: Settings, zone: str, spill: Spill, summary: Summary, progress: Progress
+    settings: Settings, zone: str, spill: DiskPartitions, summary: Summary, progress: Progress
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
     """Spill the input as it comes, count each vehicle's points, then spill it again by batches of whole vehicles."""
     stops = None

@@ -18,11 +18,11 @@ from roadeta.core.observations import Day
 from roadeta.core.outcome import Progress, silent
 from roadeta.core.settings import Settings, home
 from roadeta.matching.days import DayObserver, DayRows
+from roadeta.matching.disk_partitions import DiskPartitions, Mapper, disk_partitions
+from roadeta.matching.drop_counts import nothing_matched
 from roadeta.matching.matcher import matcher_for
 from roadeta.matching.observe import TIME_COLUMN, Observed, read_rows
 from roadeta.matching.points import PERIOD_S, warm_up_s
-from roadeta.matching.spill import Run, Spill, spilling
-from roadeta.matching.tally import nothing_matched
 from roadeta.roads.network import Network
 from roadeta.roads.routing.router import Router
 from roadeta.tables.read import read_table
@@ -35,7 +35,7 @@ STRAY_ROWS = 100  # a date with fewer rows, none of them usable, comes from a wr
 
 
 def observe_days(
-    settings: Settings, network: Network, router: Router, progress: Progress = silent, run: Run = map
+    settings: Settings, network: Network, router: Router, progress: Progress = silent, run: Mapper = map
 ) -> tuple[list[Day], Counter[str]]:
     """The days of `settings.points`, `trips` and `feed`, in order, and the count of all dropped rows by reason."""
     zone = settings.timezone or network.timezone
@@ -43,7 +43,7 @@ def observe_days(
     recipe = str((FORMAT, version("roadeta"), network.fingerprint, matching, settings.routing, settings.attribute))
     cache = home() / "observations"
     dropped: Counter[str] = Counter()
-    with spilling() as spill:
+    with disk_partitions() as spill:
         dates = _spill_by_day(settings, zone, spill, dropped, progress)
         stops = _read_stops(settings, zone, dropped)
         folders: list[Path] = []
@@ -81,7 +81,9 @@ def _read_stops(settings: Settings, zone: str, dropped: Counter[str]) -> pl.Data
     return table.frame
 
 
-def _spill_by_day(settings: Settings, zone: str, spill: Spill, dropped: Counter[str], progress: Progress) -> list[date]:
+def _spill_by_day(
+    settings: Settings, zone: str, spill: DiskPartitions, dropped: Counter[str], progress: Progress
+) -> list[date]:
     """File the wanted rows under `(kind, date)`, and points near midnight under both dates. Returns the dates."""
     since = -inf if settings.since is None else parse_time(settings.since, zone)
     until = inf if settings.until is None else parse_time(settings.until, zone)
@@ -106,7 +108,7 @@ def _spill_by_day(settings: Settings, zone: str, spill: Spill, dropped: Counter[
     return sorted(dates)
 
 
-def _day_rows(day: date, zone: str, spill: Spill, stops: pl.DataFrame | None) -> DayRows:
+def _day_rows(day: date, zone: str, spill: DiskPartitions, stops: pl.DataFrame | None) -> DayRows:
     tables = {kind: spill.pop((kind, day)) for kind in TIME_COLUMN if (kind, day) in spill.files}
     if stops is not None and "points" in tables:
         at = tables["points"]["timestamp"]

@@ -18,13 +18,13 @@ from roadeta.evaluation.assessment import Assessment
 from roadeta.evaluation.baselines import fit_baselines
 from roadeta.evaluation.cases import cases_of
 from roadeta.evaluation.gate import Decision, decide
-from roadeta.evaluation.report import write_report
-from roadeta.model.trained import TrainedModel
+from roadeta.inference.trained import TrainedModel
 from roadeta.registry.folder import read_fingerprints, read_model
 from roadeta.registry.locks import lock
 from roadeta.registry.models import version_folder
 from roadeta.registry.tracking import Run, inputs_fingerprint, log_drift, start_run
 from roadeta.registry.versions import HOLD, Registry, Version, open_registry
+from roadeta.report.html import write_report
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.tables.times import parse_time

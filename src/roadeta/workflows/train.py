@@ -12,10 +12,10 @@ from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import assess
 from roadeta.evaluation.baselines import fit_baselines
-from roadeta.evaluation.report import write_report
-from roadeta.matching.spill import Run
+from roadeta.matching.disk_partitions import Mapper
 from roadeta.registry.tracking import training_run
 from roadeta.registry.versions import Version
+from roadeta.report.html import write_report
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.tables.write import check_out
@@ -34,7 +34,7 @@ def train(settings: Settings, progress: Progress = silent) -> Outcome:
     return compute.noted(replace(outcome, notes=[*warnings, *outcome.notes]))
 
 
-def prepare(settings: Settings, progress: Progress, run: Run) -> tuple[Router, list[Day], Counter[str], list[str]]:
+def prepare(settings: Settings, progress: Progress, run: Mapper) -> tuple[Router, list[Day], Counter[str], list[str]]:
     """Check the inputs and observe their days. Also returns what was dropped, and warnings."""
     progress("Reading the map", 0, 0)
     network = load_network(settings)

@@ -24,8 +24,8 @@ from roadeta.tables.files import is_name, is_s3
 from roadeta.tables.write import atomic_path, check_out
 from roadeta.training.job import Job, Log, Result
 from roadeta.training.loop import train_loop
-from roadeta.training.seat import Seat
 from roadeta.training.stages import fit_model
+from roadeta.training.worker import Worker
 from roadeta.workflows.train import prepare
 
 if TYPE_CHECKING:
@@ -132,10 +132,10 @@ class Attempt:
     def __call__(self, number: int, watch: Log) -> dict[str, float]:
         """Train without the refit, and judge on the validation days. Its segment losses can stop it early."""
         settings = with_choice(self.candidates[number], {"training.refit": False})
-        seat, unwatched = Seat.here(settings.gpu, settings.cluster.mixed_precision), {"segments": watch}
+        worker, unwatched = Worker.here(settings.gpu, settings.cluster.mixed_precision), {"segments": watch}
 
         def run_loop(job: Job, log: Log, progress: Progress) -> Result:
-            return train_loop(job, unwatched.pop(job.stage.name, log), progress, seat)
+            return train_loop(job, unwatched.pop(job.stage.name, log), progress, worker)
 
         with TemporaryDirectory(prefix="roadeta-") as scratch:
             days = [_unpack(day, files, Path(scratch)) for day, files in self.days]

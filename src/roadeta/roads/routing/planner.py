@@ -9,7 +9,7 @@ from roadeta.core.arrays import Array, pointers, ranges
 from roadeta.core.paths import Paths
 from roadeta.core.status import Status
 from roadeta.core.threads import map_blocks
-from roadeta.roads.routing.search import Ends, Found, Graph, find_routes
+from roadeta.roads.routing.search import Ends, Found, SearchGraph, find_routes
 from roadeta.roads.routing.snap import Candidates, Snapper
 
 BLOCK_ROUTES = 8192
@@ -28,7 +28,7 @@ class Routes(NamedTuple):
 class Planner:
     """Made by `Router.planner`. Any number of threads may share one."""
 
-    graph: Graph
+    graph: SearchGraph
     snapper: Snapper
     end_ms: Array  # int32 [segments]
 

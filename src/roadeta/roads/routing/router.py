@@ -13,7 +13,7 @@ from roadeta.roads.network import Network
 from roadeta.roads.routing.customise import DOWN, UP, customise
 from roadeta.roads.routing.hierarchy import Hierarchy, contract
 from roadeta.roads.routing.planner import Planner
-from roadeta.roads.routing.search import Gates, Graph
+from roadeta.roads.routing.search import Gates, SearchGraph
 from roadeta.roads.routing.snap import Snapper, find_mainland
 from roadeta.roads.routing.states import States, legal_states
 
@@ -89,7 +89,7 @@ class Router:
         arc_ms = (segment_ms[states.segment[states.tail]] + move_ms)[moves]
         node_segment = np.empty_like(states.segment)
         node_segment[self.rank] = states.segment
-        graph = Graph(
+        graph = SearchGraph(
             self.hierarchy.parent,
             node_segment,
             customise(self.hierarchy, node_segment, arcs, arc_ms),

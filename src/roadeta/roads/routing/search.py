@@ -23,7 +23,7 @@ class Gates(NamedTuple):
     cost_ms: Array  # int32: of the turn, if there is one
 
 
-class Graph(NamedTuple):
+class SearchGraph(NamedTuple):
     """All that a search reads."""
 
     parent: Array  # int32 [nodes]
@@ -53,7 +53,9 @@ class Found(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def find_routes(graph: Graph, origins: Ends, destinations: Ends, rows: Array, label: Array, found: Found) -> Array:
+def find_routes(
+    graph: SearchGraph, origins: Ends, destinations: Ends, rows: Array, label: Array, found: Found
+) -> Array:
     """Search for each of `rows` in turn, and fill in `found`. Returns the routes' segments, end to end."""
     nodes = len(graph.parent)
     order, stack = np.empty((2, nodes), np.uint32), np.empty(nodes, np.int32)
@@ -80,7 +82,7 @@ def find_routes(graph: Graph, origins: Ends, destinations: Ends, rows: Array, la
 
 
 @njit(cache=True, nogil=True)
-def enter(graph: Graph, ends: Ends, row: int, side: int, label: Array, order: Array) -> int:
+def enter(graph: SearchGraph, ends: Ends, row: int, side: int, label: Array, order: Array) -> int:
     """Label a point's gates. List them and their ancestors, children first, at the back of `order`; say from where."""
     gates, parent, top = graph.gates, graph.parent, len(order)
     for slot in range(ends.segment.shape[1]):
@@ -102,7 +104,9 @@ def enter(graph: Graph, ends: Ends, row: int, side: int, label: Array, order: Ar
 
 
 @njit(cache=True, nogil=True)
-def stay_on_segment(graph: Graph, origins: Ends, origin: int, destinations: Ends, dest: int) -> tuple[int, int, int]:
+def stay_on_segment(
+    graph: SearchGraph, origins: Ends, origin: int, destinations: Ends, dest: int
+) -> tuple[int, int, int]:
     """The label of the cheapest route that makes no turn, and its two slots."""
     best, first, last = UNREACHED, 0, 0
     for i in range(origins.segment.shape[1]):
@@ -146,7 +150,7 @@ def _meet(shortcuts: Shortcuts, sources: Array, forward: Array, targets: Array, 
 
 @njit(cache=True, nogil=True)
 def climb(
-    graph: Graph, origins: Ends, row: int, label: Array, hub: int, stack: Array, steps: Array, size: int
+    graph: SearchGraph, origins: Ends, row: int, label: Array, hub: int, stack: Array, steps: Array, size: int
 ) -> tuple[int, int]:
     """Append the segments from the origin up to and with the hub's. Returns the new size and the origin's slot."""
     ptr, high, _, piece, parts = graph.shortcuts
@@ -159,7 +163,7 @@ def climb(
 
 
 @njit(cache=True, nogil=True)
-def descend(graph: Graph, label: Array, hub: int, stack: Array, steps: Array, size: int) -> tuple[int, int]:
+def descend(graph: SearchGraph, label: Array, hub: int, stack: Array, steps: Array, size: int) -> tuple[int, int]:
     """Append the segments after the hub's, down to the destination. Returns the new size and the destination's slot."""
     ptr, high, _, piece, parts = graph.shortcuts
     node, lower = hub, _came_from(label[hub])

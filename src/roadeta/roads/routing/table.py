@@ -15,7 +15,7 @@ from roadeta.core.paths import Paths
 from roadeta.roads.routing.customise import DOWN, LOW_HALF, UNREACHED, UP
 from roadeta.roads.routing.hierarchy import with_room
 from roadeta.roads.routing.planner import Planner, pair_status
-from roadeta.roads.routing.search import Ends, Graph, climb, descend, enter, relax, stay_on_segment
+from roadeta.roads.routing.search import Ends, SearchGraph, climb, descend, enter, relax, stay_on_segment
 from roadeta.roads.routing.snap import Candidates
 
 
@@ -76,7 +76,7 @@ def plan_table(planner: Planner, origin_lat: Array, origin_lon: Array, dest_lat:
     )
 
 
-def _hubs(graph: Graph, origins: Ends, destinations: Ends) -> Array:
+def _hubs(graph: SearchGraph, origins: Ends, destinations: Ends) -> Array:
     """[destinations, origins]: labels of each route's cost and highest node."""
     origin_ptr, above_origins = _search_spaces(graph, origins, UP, np.zeros(len(graph.parent), np.int64))
     ptr, above = _search_spaces(graph, destinations, DOWN, np.zeros(len(graph.parent), np.int64))
@@ -89,7 +89,7 @@ def _hubs(graph: Graph, origins: Ends, destinations: Ends) -> Array:
     return best
 
 
-def _legs(graph: Graph, found: Candidates, ends: Ends, side: int, hub: Array) -> tuple[Legs, Array]:
+def _legs(graph: SearchGraph, found: Candidates, ends: Ends, side: int, hub: Array) -> tuple[Legs, Array]:
     """The legs between each place and the hubs in its row of `hub`, and which leg each entry of `hub` stands for."""
     of_pair, label = np.empty_like(hub), np.zeros(len(graph.parent), np.int64)
     segment, facts = _unpack_legs(graph, ends, side, hub, label, of_pair)
@@ -111,7 +111,7 @@ def _share_a_segment(rows: Array, columns: Array) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _search(graph: Graph, ends: Ends, place: int, side: int, label: Array, order: Array) -> Array:
+def _search(graph: SearchGraph, ends: Ends, place: int, side: int, label: Array, order: Array) -> Array:
     """Label all the nodes above a place, and list them, children first."""
     nodes = order[enter(graph, ends, place, side, label, order) :]
     for node in nodes:
@@ -121,7 +121,7 @@ def _search(graph: Graph, ends: Ends, place: int, side: int, label: Array, order
 
 
 @njit(cache=True, nogil=True)
-def _search_spaces(graph: Graph, ends: Ends, side: int, label: Array) -> tuple[Array, Array]:
+def _search_spaces(graph: SearchGraph, ends: Ends, side: int, label: Array) -> tuple[Array, Array]:
     """Each place's possible hubs, as cost and node. One that is cheaper to reach through a higher node cannot be."""
     arc_ptr, high, cost_ms, _, _ = graph.shortcuts
     ptr, order = np.zeros(len(ends.segment) + 1, np.int64), np.empty(len(label), np.uint32)
@@ -155,13 +155,17 @@ def _read_buckets(bucket_ptr: Array, origin: Array, left: Array, ptr: Array, abo
 
 
 @njit(cache=True, nogil=True)
-def _stay_on_segments(graph: Graph, starts: Ends, origin: Array, ends: Ends, destination: Array, ways: Array) -> None:
+def _stay_on_segments(
+    graph: SearchGraph, starts: Ends, origin: Array, ends: Ends, destination: Array, ways: Array
+) -> None:
     for i in range(len(origin)):
         ways[0, i], ways[1, i], ways[2, i] = stay_on_segment(graph, starts, origin[i], ends, destination[i])
 
 
 @njit(cache=True, nogil=True)
-def _unpack_legs(graph: Graph, ends: Ends, side: int, hub: Array, label: Array, of_pair: Array) -> tuple[Array, Array]:
+def _unpack_legs(
+    graph: SearchGraph, ends: Ends, side: int, hub: Array, label: Array, of_pair: Array
+) -> tuple[Array, Array]:
     """The legs' segments, and for each leg its place, its candidate's slot and where its segments stop."""
     order, stack = np.empty(len(label), np.uint32), np.empty(len(label), np.int32)
     legs_at = np.zeros(len(label), np.int32)  # how many legs there were once this hub last got one

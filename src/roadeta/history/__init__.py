@@ -1,0 +1,1 @@
+"""The usual times, from a cross-fitted hierarchical Poisson regression."""

@@ -1,0 +1,1 @@
+"""A trained model at work: timing routes, planning them, saving and loading."""

@@ -1,0 +1,118 @@
+"""Paths placed in time: what the model is asked about, and what it learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from roadeta.core.arrays import Array, owners, pointers, ranges
+from roadeta.core.calendar import Calendar, slot_of
+
+if TYPE_CHECKING:
+    from roadeta.core.paths import Paths
+    from roadeta.roads.network import Network
+
+KM_PER_DEGREE = 111.2
+MOST_AHEAD = np.iinfo(np.int16).max
+PER_STEP = ("segment", "turn", "fraction", "moment", "ahead")
+
+
+class TimedPaths(NamedTuple):
+    """Drive `i` takes the steps `ptr[i]:ptr[i + 1]`, at least one. A step is a turn and then part of a segment."""
+
+    ptr: Array  # int64 [drives + 1]
+    # [steps]
+    segment: Array  # int32
+    turn: Array  # int32; -1 for a drive's first step, which has none
+    fraction: Array  # float32
+    moment: Array  # int16: when a vehicle typically gets here
+    ahead: Array  # int16: the same, in slots after the snapshot
+    # [drives]
+    snapshot: Array  # int64: the drive may be judged by what was known when this slot began
+    attributes: Array  # int32 [drives, attributes]; 0 is the pooled value
+    ends: Array  # float32 [drives, 4]: km east and north of the origin, then of the destination
+    whole: Array  # bool: a logged trip, which has a start and a finish, not a stretch of one or a feed row
+    planned: Array  # bool
+    snap_m: Array  # float32
+    duration_s: Array  # float32; NaN unless observed
+
+    @property
+    def size(self) -> int:
+        return len(self.snapshot)
+
+    def take(self, rows: Array) -> "TimedPaths":
+        """The drives with these indices."""
+        ptr, steps = ranges(self.ptr[rows], self.ptr[rows + 1])
+        return TimedPaths(ptr, *(getattr(self, name)[steps if name in PER_STEP else rows] for name in self._fields[1:]))
+
+    def where(self, wanted: Array) -> "TimedPaths":
+        """The drives for which `wanted` is true."""
+        return self.take(np.flatnonzero(wanted))
+
+    def as_of(self, snapshot: Array) -> "TimedPaths":
+        """The same drives, asked about at earlier snapshots."""
+        ahead = self.ahead + (self.snapshot - snapshot)[owners(self.ptr)]
+        return self._replace(snapshot=snapshot, ahead=np.minimum(ahead, MOST_AHEAD).astype(np.int16))
+
+    def total(self, per_segment: Array) -> Array:
+        """Sum a per-segment quantity over the driven part of each drive."""
+        return np.bincount(owners(self.ptr), per_segment[self.segment] * self.fraction, self.size)
+
+
+def join(parts: Sequence[TimedPaths]) -> TimedPaths:
+    """Several `TimedPaths`, one after another."""
+    ptr = pointers(np.concatenate([np.diff(part.ptr) for part in parts]))
+    return TimedPaths(
+        ptr, *(np.concatenate([getattr(part, name) for part in parts]) for name in TimedPaths._fields[1:])
+    )
+
+
+def to_km(lat: Array, lon: Array, centre: tuple[float, float]) -> Array:
+    """[..., 2]: roughly how far east and north of a centre. It only has to be the same in training and scoring."""
+    east = ((lon - centre[1] + 180) % 360 - 180) * np.cos(np.radians(centre[0]))
+    return (KM_PER_DEGREE * np.stack([east, lat - centre[0]], axis=-1)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Timetable:
+    """Places paths in time. A step's time depends only on the steps before it, so a route agrees with its prefixes."""
+
+    network: "Network"
+    calendar: Calendar
+    typical_s: Array  # [segments]: seconds to drive each, with the turn at its end, over all times of day
+    centre: tuple[float, float]
+
+    def drives(self, paths: "Paths", depart_at: Array, snapshot: Array, attributes: Array) -> TimedPaths:
+        """Paths, none empty, as given routes of unknown duration."""
+        fraction, owner = paths.fractions(), owners(paths.ptr)
+        # Whole milliseconds add up exactly, so other drives in the batch cannot move this one's clock.
+        elapsed_ms = pointers((self.typical_s[paths.segment] * fraction * 1000).astype(np.int64))
+        slot = slot_of(depart_at[owner] + (elapsed_ms[:-1] - elapsed_ms[paths.ptr[:-1]][owner]) / 1000)
+        outer = np.stack([paths.segment[paths.ptr[:-1]], paths.segment[paths.ptr[1:] - 1]], axis=1).ravel()
+        lat, lon = self.network.locate(outer, np.stack([paths.start, paths.end], axis=1).ravel())
+        count = len(depart_at)
+        return TimedPaths(
+            ptr=paths.ptr,
+            segment=paths.segment,
+            turn=self.network.turns_along(paths),
+            fraction=fraction,
+            moment=self.calendar.moments(slot),
+            ahead=np.clip(slot - snapshot[owner], 0, MOST_AHEAD).astype(np.int16),
+            snapshot=snapshot,
+            attributes=attributes,
+            ends=to_km(lat, lon, self.centre).reshape(count, 4),
+            whole=np.ones(count, bool),
+            planned=np.zeros(count, bool),
+            snap_m=np.zeros(count, np.float32),
+            duration_s=np.full(count, np.nan, np.float32),
+        )
+
+    def as_planned(self, drives: TimedPaths, planned: Array, ends: Array, snap_m: Array) -> TimedPaths:
+        """Mark the drives that we planned. Theirs are the `ends` (lat, lon, lat, lon) that were asked for."""
+        asked = to_km(ends[:, 0::2], ends[:, 1::2], self.centre).reshape(-1, 4)
+        return drives._replace(
+            planned=planned,
+            ends=np.where(planned[:, None], asked, drives.ends),
+            snap_m=np.where(planned, snap_m, 0).astype(np.float32),
+        )

@@ -1,1 +1,0 @@
-"""Supersegments, and the history and live features that describe them."""

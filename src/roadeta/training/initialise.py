@@ -1,0 +1,116 @@
+"""What a training starts from: the map as arrays, and fresh weights or a parent model's."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from roadeta.core.arrays import Array
+from roadeta.core.settings import Settings
+from roadeta.core.settings.learning import GnnSettings
+from roadeta.history.features import SEGMENT_FEATURES, TURN_FEATURES
+from roadeta.history.fit import passes_of
+from roadeta.inference.observations import Attributes
+from roadeta.inference.trained import TrainedModel
+from roadeta.model.features import segment_facts, segment_features, turn_features
+from roadeta.model.gnn import Gnn
+from roadeta.model.shape import Shape
+from roadeta.roads.network import Network
+from roadeta.roads.supersegments import build_supersegments
+from roadeta.roads.timed_paths import TimedPaths
+from roadeta.training.dataset import Dataset
+from roadeta.training.job import GraphInputs, Weights
+from roadeta.training.loop import weights_of
+
+LANDMARKS = 64
+FED_LIVE_DAYS = 7  # a feed is dense enough for earlier days to tell, and needs no matching
+# Only roads with data have an embedding, so its cost follows the data and not the map.
+FEWEST_PASSES, MOST_EMBEDDED = 1000, 200_000
+# A weekday seen only once or twice would be credited with whatever happened on it, such as a parade.
+FEWEST_DAYS_FOR_WEEKDAYS = 20
+
+
+def can_inherit(parent: TrainedModel, settings: Settings) -> bool:
+    """Whether the parent's weights fit a model with these settings."""
+    return parent.settings.gnn == settings.gnn and list(parent.attributes) == settings.attribute
+
+
+def lay_out(
+    dataset: Dataset, days: int, settings: GnnSettings, parent: TrainedModel | None
+) -> tuple[GraphInputs, Shape]:
+    network, centre = dataset.timetable.network, dataset.timetable.centre
+    sums = dataset.learned(dataset.sums())
+    passes, turn_counts = passes_of(sums, network)
+    busiest = np.argsort(-passes, kind="stable")
+    embedded = np.sort(busiest[: min((passes >= FEWEST_PASSES).sum(), MOST_EMBEDDED)])
+    embedding = np.zeros(network.segment_count, np.int64)
+    embedding[embedded] = 1 + np.arange(len(embedded))
+    offsets = sums.ends[:, :2] - np.median(sums.ends[:, :2], axis=0)
+    spread_km = parent.estimator.gnn.shape.spread_km if parent else max(float(np.median(np.hypot(*offsets.T))), 0.2)
+    kept = _inherited(parent.supersegment, parent.network, network, -1) if parent else None
+    graph_inputs = GraphInputs(
+        segment_features(network, centre, spread_km),
+        turn_features(network),
+        segment_facts(network),
+        network.turn_from,
+        network.turn_to,
+        build_supersegments(network, turn_counts, settings, kept),
+        embedding,
+        np.sort(busiest[:LANDMARKS]),
+    )
+    shape = Shape(
+        **settings.model_dump(include={"layer", "aggregate", "blocks", "hidden", "head_hidden"}),
+        segment_features=graph_inputs.segments.shape[1] + SEGMENT_FEATURES,
+        turn_features=graph_inputs.turns.shape[1] + TURN_FEATURES,
+        embedded=len(embedded),
+        attribute_values=[len(values) for values in dataset.attributes.values.values()],
+        live_days=FED_LIVE_DAYS if dataset.fed.any() else 1,
+        weekdays=days >= FEWEST_DAYS_FOR_WEEKDAYS,
+        spread_km=spread_km,
+        length_m=[0, 1e6],
+        planned=[0, 1],
+    )
+    return graph_inputs, shape
+
+
+def within_reach(shape: Shape, trips: TimedPaths, network: Network) -> Shape:
+    """Keep the route head to the lengths and kinds of these trips."""
+    if not trips.size:
+        return shape
+    length_m = np.quantile(trips.total(network.length_m), [0.001, 0.999]).tolist()
+    return replace(shape, length_m=length_m, planned=[float(trips.planned.min()), float(trips.planned.max())])
+
+
+def first_weights(
+    shape: Shape, graph_inputs: GraphInputs, dataset: Dataset, seed: int, parent: TrainedModel | None
+) -> Weights:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        weights = weights_of(Gnn(shape))
+    if parent is None:
+        return weights
+    inherited = weights_of(parent.estimator.gnn)
+    old_row = np.zeros(1 + shape.embedded, np.int64)
+    old_row[graph_inputs.embedding] = _inherited(
+        parent.estimator.roads.embedding.numpy(), parent.network, dataset.timetable.network, 0
+    )
+    old_row[0] = 0
+    rows = {name: old_row for name in inherited if "embedding" in name} | _attribute_rows(
+        parent.codes, dataset.attributes
+    )
+    return {name: values[rows[name]] if name in rows else values for name, values in inherited.items()}
+
+
+def _attribute_rows(old: Attributes, new: Attributes) -> dict[str, Array]:
+    """The old code of each new one. A new value starts from the pooled estimate."""
+    rows = {}
+    for index, (name, values) in enumerate(new.values.items()):
+        rows[f"clock.attributes.{index}.weight"] = np.array([0, *(old.code(name, value) for value in values)])
+    return rows
+
+
+def _inherited(values: Array, old: Network, new: Network, missing: int) -> Array:
+    """Per-segment values of an old map, for the segments of a new one."""
+    order = np.argsort(old.key)
+    match = order[np.searchsorted(old.key, new.key, sorter=order).clip(max=len(order) - 1)]
+    return np.where(old.key[match] == new.key, values[match], missing)
