@@ -19,6 +19,7 @@ AT_ENDS = slice(IN_BAND.stop + 3, IN_BAND.stop + 5)
 
 
 class History(NamedTuple):
+    floor_s: Array  # [segments]: no estimate is below it
     segment_prior_s: Array  # [segments]: the usual seconds of a road of this kind and length
     turn_prior_s: Array  # [turns]
     ends_prior_s: Array  # [2]: of starting a trip and of finishing one; zero if no logged trip was counted

@@ -9,6 +9,7 @@ from roadeta.core.arrays import Array, compact, owners
 from roadeta.core.calendar import BANDS, MOMENT_BAND, MOMENT_HOUR
 from roadeta.core.threads import map_blocks
 from roadeta.history.features import AREA, FOLDS, IN_BAND, OWN, SEGMENT_FEATURES, TURN_FEATURES, History
+from roadeta.history.floor import floor_seconds
 from roadeta.history.regression import Effects, Level, Regression, misfit
 from roadeta.roads.network import Network
 from roadeta.roads.timed_paths import TimedPaths
@@ -55,32 +56,33 @@ def build_history(
     exposure = csr_array(
         (passes.data * prior_s[used][passes.indices], columns, passes.indptr), (drives.size, CONTEXTS * len(used))
     )
-    levels = places.levels(prior_s)
-    fits = _fit_versions(exposure, observed_s, fold, levels, used)
+    levels, floor_s = places.levels(prior_s), floor_seconds(network, drives)
+    floor = np.pad(floor_s, (0, len(prior_s) - len(floor_s)))[used] / prior_s[used]
+    fits = _fit_versions(exposure, observed_s, fold, levels, used, floor)
 
     segments = np.zeros((FOLDS + 1, network.segment_count, SEGMENT_FEATURES), np.float16)
     turns = np.zeros((FOLDS + 1, network.turn_count, TURN_FEATURES), np.float16)
     prior_total_s = exposure @ np.ones(exposure.shape[1], np.float32)
     for version in range(FOLDS + 1):
         weight, effects = (fold != version).astype(np.float32), fits.get(version, fits[FOLDS])
-        seen = _residuals(exposure, weight, observed_s, exposure @ effects.ratios(), prior_total_s)
+        seen = _residuals(exposure, weight, observed_s, exposure @ effects.ratios, prior_total_s)
         count = passes.T @ weight / max(weight.mean(), 0.01)
         segments[version], turns[version] = places.features(levels, used, effects, count, seen)
     segment_s, turn_s, _, _ = places.split(prior_s)
-    return History(segment_s, turn_s, prior_s[places.first[START:]] * whole.any(), segments, turns)
+    return History(floor_s, segment_s, turn_s, prior_s[places.first[START:]] * whole.any(), segments, turns)
 
 
 def _fit_versions(
-    exposure: Any, observed_s: Array, fold: Array, levels: dict[str, Level], used: Array
+    exposure: Any, observed_s: Array, fold: Array, levels: dict[str, Level], used: Array, floor: Array
 ) -> dict[int, Effects]:
     """Narrow the priors, the finest most, for as long as that predicts the left-out folds better."""
     iterations = int(np.clip(STEP_BUDGET // exposure.nnz, *ITERATIONS))
     best_loss = np.inf
     for trust in TRUST if iterations == ITERATIONS[1] else TRUST[:1]:
         narrowed = {name: level.at(used, trust**2 if name == "own" else trust) for name, level in levels.items()}
-        regression = Regression(exposure, observed_s, narrowed, CONTEXTS)
+        regression = Regression(exposure, observed_s, narrowed, CONTEXTS, floor)
         fits = _fit_without(np.unique(fold).tolist(), regression, fold, iterations)
-        loss = sum(misfit(exposure @ fit.ratios(), observed_s)[0][fold == out].sum() for out, fit in fits.items())
+        loss = sum(misfit(exposure @ fit.ratios, observed_s)[0][fold == out].sum() for out, fit in fits.items())
         if loss >= best_loss:
             break
         best_loss, best_fits, best = loss, fits, regression

@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array, hstack
 
 from roadeta.core.arrays import Array
+from roadeta.history.floor import above_floor
 
 DISPERSION_S = 15.0  # the variance of a drive's duration over its mean, outliers aside
 # An outlier counts less, except among drives much shorter than this, where standing still is normal.
@@ -40,16 +41,18 @@ class Level(NamedTuple):
 class Effects(NamedTuple):
     by_level: dict[str, Array]  # [places]
     by_context: dict[str, Array]  # [places, contexts]
-
-    def ratios(self) -> Array:
-        """Usual over prior seconds, for each column of the exposure."""
-        log_ratio = sum(self.by_level.values()) + np.transpose(sum(self.by_context.values()))
-        return np.exp(log_ratio).astype(np.float32).ravel()
+    ratios: Array  # usual over prior seconds, for each column of the exposure
 
 
 class Regression:
-    def __init__(self, exposure: Any, observed_s: Array, levels: Mapping[str, Level], contexts: int) -> None:
-        """`exposure` is sparse [drives, contexts × places]: the prior seconds that each drive spends at each place."""
+    def __init__(
+        self, exposure: Any, observed_s: Array, levels: Mapping[str, Level], contexts: int, floor: Array
+    ) -> None:
+        """`exposure` is sparse [drives, contexts × places]: the prior seconds that each drive spends at each place.
+
+        `floor` [places] is the least that each can take, over its prior seconds.
+        """
+        self.floor = floor
         self.exposure, self.observed_s, self.contexts = exposure, observed_s, contexts
         self.levels = {name: _indicator(level.group, level.deviation) for name, level in levels.items()}
         self.in_context = {
@@ -69,16 +72,23 @@ class Regression:
 
         def loss(scaled: Array) -> tuple[float, Array]:
             effects = scaled * self.scale
-            shared, varying = self._split(effects)
-            ratios = np.exp((self.shared @ shared + (self.varying @ varying).T).clip(-6, 6)).astype(np.float32).ravel()
+            ratios, rates = self._ratios(effects)
             losses, slopes = misfit(self.exposure @ ratios, self.observed_s)
-            gradient = self._to_effects(ratios * (self.exposure.T @ (weight * slopes))) + effects
+            gradient = self._to_effects(rates * (self.exposure.T @ (weight * slopes))) + effects
             return (weight * losses).sum(dtype=np.float64) + effects @ effects / 2, self.scale * gradient
 
         options = {"maxfun": iterations, "maxcor": 5}
         best = minimize(loss, np.zeros(len(self.scale)), jac=True, method="L-BFGS-B", options=options).x
         shared, varying = self._split(best * self.scale)
-        return Effects(_by_level(self.levels, shared), _by_level(self.in_context, varying))
+        ratios, _ = self._ratios(best * self.scale)
+        return Effects(_by_level(self.levels, shared), _by_level(self.in_context, varying), ratios)
+
+    def _ratios(self, effects: Array) -> tuple[Array, Array]:
+        """For each column of the exposure, and how fast each grows with its effects."""
+        shared, varying = self._split(effects)
+        free = np.exp((self.shared @ shared + (self.varying @ varying).T).clip(-6, 6).astype(np.float32))
+        ratios = above_floor(free, self.floor)
+        return ratios.ravel(), (ratios * np.square(np.square(free / ratios))).ravel()
 
     def _split(self, effects: Array) -> tuple[Array, Array]:
         return effects[: self.shared.shape[1]], effects[self.shared.shape[1] :].reshape(-1, self.contexts)

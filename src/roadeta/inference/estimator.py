@@ -12,6 +12,7 @@ from torch import Tensor
 from roadeta.core.arrays import Array, owners
 from roadeta.core.calendar import MOMENT_FEATURES, SLOT_S, SLOTS_PER_DAY, slot_of
 from roadeta.core.paths import Paths
+from roadeta.history.floor import above_floor
 from roadeta.inference.mode import inference
 from roadeta.live.graph import LiveGraph
 from roadeta.live.series import REACH_SLOTS, LiveSeries, RunningTotals, join_series
@@ -138,7 +139,9 @@ class Estimator:
     def usual_times(self, moments: Array, attributes: Array) -> tuple[Array, Array]:
         """The usual seconds of every segment and every turn, over these moments."""
         mix = self.clocks(moments, attributes).mix.mean(0)
-        return seconds(self.roads.segment, mix).numpy(), seconds(self.roads.turn, mix[: 1 + TURN_RANK]).numpy()
+        return above_floor(seconds(self.roads.segment, mix), self.roads.floor_s).numpy(), seconds(
+            self.roads.turn, mix[: 1 + TURN_RANK]
+        ).numpy()
 
     @inference()
     def encode(self, snapshots: Array, store: LiveStore) -> None:

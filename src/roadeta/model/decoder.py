@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from roadeta.core.calendar import BANDS, MOMENT_FEATURES, WEEKDAY_FEATURES
+from roadeta.history.floor import above_floor
 from roadeta.model.batch import Batch
 from roadeta.model.layers import zeroed
 from roadeta.model.road_encoder import EncodedRoads
@@ -54,11 +55,12 @@ class Clock(nn.Module):
 def step_seconds(roads: EncodedRoads, clocks: Clocks, batch: Batch) -> tuple[Tensor, Tensor]:
     """[steps]: the usual seconds on the driven part of each step's segment, and in the turn before it."""
     mix = clocks.mix.index_select(0, batch.clock)
-    segment_s = seconds(roads.segment.index_select(0, batch.segment), mix) * batch.fraction
+    free_s = seconds(roads.segment.index_select(0, batch.segment), mix)
+    segment_s = above_floor(free_s, roads.floor_s.index_select(0, batch.segment)) * batch.fraction
     if not len(roads.turn):
         return segment_s, torch.zeros_like(segment_s)
     return segment_s, seconds(roads.turn.index_select(0, batch.turn), mix[:, : 1 + TURN_RANK]) * batch.turning
 
 
 def seconds(rows: Tensor, mix: Tensor) -> Tensor:
-    return (rows * mix).sum(-1).clamp(max=MOST_LOG_S).exp()
+    return (rows * mix).sum(-1).clamp(-MOST_LOG_S, MOST_LOG_S).exp()

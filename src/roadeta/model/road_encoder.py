@@ -21,6 +21,7 @@ class RoadInputs(NamedTuple):
     ends_s: Tensor  # [segments, 2]: what it adds to a trip to start on each, and to finish on it
     embedding: Tensor  # int64 [segments]: the row of each, or 0 for none
     facts: Tensor  # [segments, facts]
+    floor_s: Tensor  # [segments]
 
 
 class EncodedRoads(NamedTuple):
@@ -32,6 +33,7 @@ class EncodedRoads(NamedTuple):
     ends_s: Tensor
     embedding: Tensor
     facts: Tensor
+    floor_s: Tensor
 
     def take(self, segments: Tensor, turns: Tensor) -> "EncodedRoads":
         return EncodedRoads(*(values[turns if name == "turn" else segments] for name, values in self._asdict().items()))
@@ -65,6 +67,7 @@ class RoadEncoder(nn.Module):
             inputs.ends_s * (self.decode_ends(state) / 4).exp(),
             inputs.embedding,
             inputs.facts,
+            inputs.floor_s,
         )
 
 

@@ -54,6 +54,7 @@ class RoadSampler:
             history.ends_prior_s * np.exp(own[:, AT_ENDS]),
             embedding,
             graph_inputs.facts.take(segments, 0),
+            history.floor_s[segments],
         )
         return RoadInputs(graph, *map(torch.from_numpy, arrays))
 
