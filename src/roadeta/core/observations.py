@@ -26,6 +26,7 @@ OBSERVATION = pl.Schema(
 )
 
 ENDS = ("origin_lat", "origin_lon", "dest_lat", "dest_lon")
+FIXES_PER_TRIP = 4  # with fewer than this for each logged trip, the GPS points cannot be of the same driving
 
 
 def attribute_column(name: str) -> str:
@@ -50,6 +51,12 @@ class Day:
     def live(self) -> pl.LazyFrame:
         """Feed rows and fix-to-fix observations that depend on nothing after their `known_at`."""
         return pl.scan_parquet(self.folder / "live.parquet")
+
+    def reports(self) -> pl.LazyFrame:
+        """What live data would have held. Beside GPS points, logged trips would count the same driving twice."""
+        logged = self.trips().filter(source="trips").drop(*ENDS, "as_of", strict=False)
+        are_traced = self.counts.get("points kept", 0) >= FIXES_PER_TRIP * self.counts.get("trips kept", 0)
+        return self.live() if are_traced else pl.concat([self.live(), logged], how="diagonal")
 
     def trips(self) -> pl.LazyFrame:
         """Whole trips, logged or traced by GPS, one row each, with the `ENDS` columns too."""

@@ -28,8 +28,7 @@ def sample_sources(cases: pl.DataFrame, most: int) -> pl.DataFrame:
 
 def live_of(days: Sequence[Day]) -> pl.LazyFrame:
     """What these days' own sources would have reported as they went."""
-    reports = [part for day in days for part in (day.live(), day.trips().filter(IS_LOGGED_TRIP).drop(ENDS))]
-    return pl.concat(reports, how="diagonal")
+    return pl.concat([day.reports() for day in days], how="diagonal")
 
 
 def as_trips(cases: pl.DataFrame, model: TrainedModel, lead_s: Array | float = 0.0) -> Trips:

@@ -39,4 +39,4 @@ def floor_seconds(network: Network, drives: TimedPaths) -> Array:
 
 def above_floor(seconds: Any, floor_s: Any) -> Any:
     """The 4-norm of the two: within 2% of `seconds` from twice the floor on. For arrays, tensors and Numba alike."""
-    return (seconds**4 + floor_s**4) ** 0.25
+    return ((seconds**4 + floor_s**4) ** 0.5) ** 0.5  # square roots are several times as fast as a fourth

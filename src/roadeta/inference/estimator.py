@@ -1,35 +1,53 @@
 """Asks the GNN about routes and roads. A row's answer never depends on the other rows."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from roadeta.core.arrays import Array, owners
-from roadeta.core.calendar import MOMENT_FEATURES, SLOT_S, SLOTS_PER_DAY, slot_of
+from roadeta.core.arrays import Array, compact, owners, ranges
+from roadeta.core.calendar import MOMENT_FEATURES, MOMENTS, SLOT_S, slot_of
 from roadeta.core.paths import Paths
 from roadeta.history.floor import above_floor
+from roadeta.history.season import Season
 from roadeta.inference.mode import inference
-from roadeta.live.graph import LiveGraph
-from roadeta.live.series import REACH_SLOTS, LiveSeries, RunningTotals, join_series
-from roadeta.model.batch import Batch
+from roadeta.inference.route_clock import (
+    DRIVING_S,
+    MOST_LOG_FACTOR,
+    SECONDS,
+    SLOT_MS,
+    TURN_S,
+    USUAL_S,
+    RoadTables,
+    Slots,
+    Steps,
+    drive,
+    sum_width,
+)
+from roadeta.inference.traffic import Traffic
+from roadeta.live.series import REACH_SLOTS
+from roadeta.live.store import LiveStore
+from roadeta.model.batch import distinct_rows
 from roadeta.model.decoder import Clocks, seconds
-from roadeta.model.gnn import Gnn, Live
-from roadeta.model.graph import Graph
+from roadeta.model.forecaster import FACTOR, knot_shares
+from roadeta.model.gnn import Gnn, Summary
 from roadeta.model.road_encoder import EncodedRoads
-from roadeta.model.route_head import MEDIAN, SCORES
-from roadeta.model.shape import LIVE_WIDTH, TURN_RANK
-from roadeta.model.traffic_encoder import TrafficInputs, live_factor
+from roadeta.model.route_head import MEDIAN, SCORES, End, Pair, Sums
+from roadeta.model.shape import TURN_RANK
 from roadeta.roads.timed_paths import TimedPaths, Timetable
 
-# Work is cut into pieces that stay in the processor's cache.
-STEPS_AT_ONCE = 40_000
-NODES_AT_ONCE = 8_000
-KEPT_NODE_STATES = 2_000_000
+# Work is cut into pieces that stay in the processor's cache, and whose forecasts take little memory.
+STEPS_AT_ONCE, NODE_STATES_AT_ONCE = 80_000, 100_000
+KINDS_OF_ROUTE = 3  # whose ranges are calibrated apart
+GIVEN, PLANNED, ONE_ROAD = range(KINDS_OF_ROUTE)
+NO_FORECASTS = np.zeros((0, 0, 0, 0), np.float32)
+
+T = TypeVar("T")
 
 
 class Trips(NamedTuple):
@@ -58,21 +76,21 @@ class RouteTimes(NamedTuple):
         return self.sum_s * np.exp((1 - share) * self.log_quantiles[:, low] + share * self.log_quantiles[:, low + 1])
 
 
-@dataclass(eq=False)
-class LiveStore:
-    """Live data as one model sees it, and the snapshots encoded from it so far."""
+class Departures(NamedTuple):
+    """[paths]: when each is started, by what, and in which traffic."""
 
-    events: LiveSeries = field(default_factory=lambda: join_series([]))
-    states: dict[int, Tensor] = field(default_factory=dict)
+    slot: Array
+    attributes: Array
+    snapshot: Array
+    store: LiveStore | None  # None if live data has no say
 
-    def snapshots(self, as_of: Array) -> Array:
-        """The snapshot for each time. Stale data is an older snapshot with a longer horizon, so it fades as usual."""
-        return self.events.newest(slot_of(as_of))
 
-    def latest(self, as_of: Array | float) -> Array:
-        """The time by which the newest data that each `as_of` may use was known; minus infinity if there is none."""
-        slot = self.snapshots(np.asarray(as_of))
-        return np.where(slot < 0, -np.inf, slot * float(SLOT_S))
+def route_kinds(drives: TimedPaths) -> Array:
+    return np.where(drives.planned, PLANNED, np.where(np.diff(drives.ptr) == 1, ONE_ROAD, GIVEN))
+
+
+def has_a_say(snapshot: Array, depart_at: Array) -> Array:
+    return slot_of(depart_at) - snapshot < REACH_SLOTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,106 +98,143 @@ class Estimator:
     gnn: Gnn
     roads: EncodedRoads
     timetable: Timetable
-    watch: LiveGraph
-    spread: Array  # [planned, live]: the factor on the width of a range that made it honest on the validation days
-
-    @cached_property
-    def responses(self) -> Tensor:
-        return self.gnn.traffic.responses(self.roads.state)
+    season: Season
+    traffic: Traffic
+    spread: Array  # [kinds of route, live]: the factor on a range's width that made it honest on the validation days
 
     def route_times(self, trips: Trips, store: LiveStore) -> RouteTimes:
-        snapshot = store.snapshots(trips.as_of)
-        drives = self.timetable.drives(trips.paths, trips.depart_at, snapshot, trips.attributes)
+        drives = self.timetable.drives(trips.paths, trips.depart_at, store.snapshots(trips.as_of), trips.attributes)
         if trips.planned.any():
             drives = self.timetable.as_planned(drives, trips.planned, trips.ends, trips.snap_m)
         return self.drive_times(drives, store)
 
     @inference()
-    def drive_times(self, drives: TimedPaths, store: LiveStore) -> RouteTimes:
-        live = (drives.ahead[drives.ptr[:-1]] < REACH_SLOTS) & (len(store.events.slot) > 0)
-        mean_s, sum_s = np.empty(drives.size), np.empty(drives.size)
+    def drive_times(self, drives: TimedPaths, store: LiveStore | None = None) -> RouteTimes:
+        mean_s, sum_s, live = np.empty(drives.size), np.empty(drives.size), np.empty(drives.size, bool)
         log_quantiles = np.empty((drives.size, len(SCORES)))
-        # In order of snapshot, a day at a time, so that each is encoded once and few are held.
-        key = np.where(live, drives.snapshot, -1)
-        for day in _runs(np.argsort(key, kind="stable"), key // self._snapshots_at_once):
-            if live[day[0]]:
-                self.encode(np.unique(key[day]), store)
-            piece = np.cumsum(np.diff(drives.ptr)[day]) // STEPS_AT_ONCE
-            for rows in np.split(day, np.flatnonzero(np.diff(piece)) + 1):
-                part = drives if drives.size == 1 else drives.take(rows)
-                traffic = self.live(part, store) if live[rows[0]] else None
-                answer = self.gnn.routes(self.gnn.summarise(self.roads, Batch.of(part), traffic))
-                mean_s[rows], sum_s[rows], log_quantiles[rows] = (values.numpy() for values in answer)
-        median = log_quantiles[:, MEDIAN, None]
-        spread = self.spread[drives.planned.astype(int), live.astype(int), None]
+        for rows, summary in self.summaries(drives, store):
+            mean_s[rows], sum_s[rows], log_quantiles[rows] = (values.numpy() for values in self.gnn.routes(summary))
+            live[rows] = summary.live is not None
+        median, spread = log_quantiles[:, MEDIAN, None], self.spread[route_kinds(drives), live.astype(int), None]
         return RouteTimes(mean_s, sum_s, median + spread * (log_quantiles - median), live)
+
+    def summaries(self, drives: TimedPaths, store: LiveStore | None) -> Iterator[tuple[Array, Summary]]:
+        """Some of the drives at a time, with their rows. They come in order of snapshot, so that each is met once."""
+        live = has_a_say(drives.snapshot, drives.depart_at) & bool(store and len(store.series.slot))
+        key = np.where(live, drives.snapshot, -1)
+        order = np.argsort(key, kind="stable")
+        snapshots = np.cumsum(np.diff(key[order], prepend=-1) != 0) - 1
+        by_snapshots = snapshots // (1 + NODE_STATES_AT_ONCE // len(self.traffic.graph.fed))
+        by_steps = np.cumsum(np.diff(drives.ptr)[order]) // STEPS_AT_ONCE
+        for rows in np.split(order, np.flatnonzero(np.diff(by_snapshots + by_steps)) + 1) if drives.size else []:
+            part = drives if drives.size == 1 else drives.take(rows)
+            yield rows, self._summarise(part, store if live[rows[0]] else None)
 
     @inference()
     def step_times(self, drives: TimedPaths) -> Array:
-        """[steps]: the usual seconds of each."""
-        pieces = _runs(np.arange(drives.size), drives.ptr[1:] // STEPS_AT_ONCE)
-        parts = [self.gnn.steps(self.roads, Batch.of(drives.take(rows)))[0].usual_s.numpy() for rows in pieces]
-        return np.concatenate([np.zeros(0, np.float32), *parts])
+        """[steps]: the usual seconds of each in its season, with the turn out of it."""
+        step_s = np.empty(len(drives.segment), np.float32)
+        nothing = np.zeros((len(self.tables.node), 0), np.float32)
+        self._drive(drives, self.tables._replace(facts=nothing, state=nothing), None, step_s)
+        return step_s
 
     @inference()
     def road_times(self, at: float, as_of: float, attributes: Array, store: LiveStore) -> tuple[Array, Array]:
         """The mean seconds of every segment and every turn, for a vehicle that gets there at `at`."""
         slot, snapshot = slot_of(np.array([at])), store.snapshots(np.array([as_of]))
-        moment, ahead = self.timetable.calendar.moments(slot), np.maximum(slot - snapshot, 0)
+        moment = self.timetable.calendar.moments(slot)
         segment_s, turn_s = self.usual_times(moment, attributes)
-        if ahead[0] >= REACH_SLOTS:
-            return segment_s, turn_s
-        self.encode(snapshot, store)
-        state = store.states[int(snapshot[0])][self.watch.node]
-        state = state * self.gnn.traffic.fading(self.clocks(moment, attributes), torch.tensor(ahead), torch.tensor([0]))
-        factor = live_factor(state, self.responses).numpy()
-        return segment_s * factor, turn_s * factor[self.timetable.network.turn_to]
+        factor = np.repeat(self.season.factor(slot, moment), len(segment_s))
+        if (ahead := max(int((slot - snapshot)[0]), 0)) < REACH_SLOTS:
+            knot, share = (values[ahead] for values in self._knot_shares)
+            states = store.forecasts(snapshot, self.traffic.forecast)[0, :, knot : knot + 2, FACTOR]
+            factor *= np.exp(np.minimum(states @ [1 - share, share], MOST_LOG_FACTOR))[self.tables.node]
+        return np.maximum(segment_s * factor, self.tables.floor_s), turn_s * factor[self.timetable.network.turn_from]
 
     @inference()
     def usual_times(self, moments: Array, attributes: Array) -> tuple[Array, Array]:
-        """The usual seconds of every segment and every turn, over these moments."""
-        mix = self.clocks(moments, attributes).mix.mean(0)
-        return above_floor(seconds(self.roads.segment, mix), self.roads.floor_s).numpy(), seconds(
-            self.roads.turn, mix[: 1 + TURN_RANK]
-        ).numpy()
-
-    @inference()
-    def encode(self, snapshots: Array, store: LiveStore) -> None:
-        """See to it that `evidence.states` has these snapshots, each [nodes, LIVE_WIDTH]."""
-        nodes = len(self.watch.segment)
-        if len(store.states) * nodes > KEPT_NODE_STATES:
-            store.states.clear()
-        missing = np.array([snapshot for snapshot in snapshots.tolist() if snapshot not in store.states])
-        if not len(missing):
-            return
-        ledger = RunningTotals.of(store.events, missing, nodes, self.gnn.shape.live_days)
-        edges, roads = torch.from_numpy(self.watch.edge_features), self.roads.state[self.watch.segment]
-        for some in np.array_split(missing, min(len(missing), 1 + len(missing) * nodes // NODES_AT_ONCE)):
-            moments = torch.from_numpy(MOMENT_FEATURES[self.timetable.calendar.moments(some)])
-            inputs = TrafficInputs(self._graph, edges, roads, torch.from_numpy(ledger.windows(some)), moments)
-            states = self.gnn.live_states(inputs).transpose(0, 1).contiguous()
-            store.states.update(zip(some.tolist(), states, strict=True))
+        """The usual seconds of every segment and every turn, over these moments and all seasons."""
+        mix = self.clocks(moments, np.tile(attributes, (len(moments), 1))).mix.mean(0)
+        segment_s = above_floor(seconds(self.roads.segment, mix), self.roads.floor_s)
+        return segment_s.numpy(), seconds(self.roads.turn, mix[: 1 + TURN_RANK]).numpy()
 
     def clocks(self, moments: Array, attributes: Array) -> Clocks:
-        values = torch.tensor(attributes, dtype=torch.int64).reshape(1, -1).expand(len(moments), -1)
-        return self.gnn.clock(torch.from_numpy(MOMENT_FEATURES[moments]), values)
+        return self.gnn.clock(torch.from_numpy(MOMENT_FEATURES[moments]), torch.tensor(attributes, dtype=torch.int64))
 
-    def live(self, drives: TimedPaths, store: LiveStore) -> Live:
-        """For drives whose snapshots have been encoded."""
-        snapshots, which = np.unique(drives.snapshot, return_inverse=True)
-        states = torch.cat([store.states[snapshot] for snapshot in snapshots.tolist()]).view(-1, LIVE_WIDTH)
-        row = which[owners(drives.ptr)] * len(self.watch.segment) + self.watch.node[drives.segment]
-        return Live(states, torch.from_numpy(row), self.responses)
+    def on_the_clock(
+        self, departures: Departures, typical_s: Array, attempt: Callable[[Slots, Tensor], tuple[Array, T]]
+    ) -> T:
+        """Call `attempt` with the slots that these paths will meet, and the clock's states at their departures.
+
+        It returns when each ended, and its result. If that was later than was provided for, it is called again.
+        """
+        count = 2 + (2 * typical_s // SLOT_S).astype(np.int64)
+        combinations, combination = distinct_rows(departures.attributes)
+        forecasts, forecast = NO_FORECASTS, np.zeros(len(count), np.int64)
+        if departures.store is not None:
+            snapshots, forecast = np.unique(departures.snapshot, return_inverse=True)
+            forecasts = departures.store.forecasts(snapshots, self.traffic.forecast)
+        ahead = np.clip(departures.slot - departures.snapshot, 0, REACH_SLOTS)
+        while True:
+            ptr, slots = ranges(departures.slot, departures.slot + count)
+            moments = self.timetable.calendar.moments(slots)
+            distinct, clock = compact(combination[owners(ptr)] * MOMENTS + moments, len(combinations) * MOMENTS)
+            mix, state = self.clocks(distinct % MOMENTS, combinations[distinct // MOMENTS])
+            season = self.season.factor(slots, moments)
+            met = Slots(ptr[:-1], count, forecast, ahead, clock, season, mix.numpy(), forecasts, *self._knot_shares)
+            end_ms, result = attempt(met, state.index_select(0, torch.from_numpy(clock[ptr[:-1]])))
+            if (end_ms < count * SLOT_MS).all():
+                return result
+            count = np.where(end_ms < count * SLOT_MS, count, 2 * (end_ms // SLOT_MS))
 
     @cached_property
-    def _graph(self) -> Graph:
-        return Graph.of(self.watch.source, self.watch.target, len(self.watch.segment))
+    def tables(self) -> RoadTables:
+        arrays = {name: getattr(self.roads, name).contiguous().numpy() for name in RoadTables._fields[:-1]}
+        return RoadTables(**arrays, node=self.traffic.graph.node)
 
-    @property
-    def _snapshots_at_once(self) -> int:
-        return min(SLOTS_PER_DAY, 1 + KEPT_NODE_STATES // 4 // len(self.watch.segment))
+    def _drive(
+        self, drives: TimedPaths, tables: RoadTables, store: LiveStore | None, step_s: Array
+    ) -> tuple[Array, Tensor, Array]:
+        """The sums along each, and the clock's state and the season's factor at its departure."""
+        steps = Steps(drives.ptr, drives.segment, drives.turn, drives.fraction)
+
+        def attempt(slots: Slots, clock: Tensor) -> tuple[Array, tuple[Array, Tensor, Array]]:
+            now_ms = (drives.depart_at % SLOT_S * 1000).astype(np.int64)
+            sums = np.zeros((drives.size, sum_width(tables, slots)), np.float32)
+            drive(tables, steps, slots, np.arange(drives.size, dtype=np.int32), now_ms, sums, step_s)
+            return now_ms, (sums, clock, slots.season[slots.first])
+
+        departures = Departures(slot_of(drives.depart_at), drives.attributes, drives.snapshot, store)
+        return self.on_the_clock(departures, drives.total(self.timetable.typical_s), attempt)
+
+    def _summarise(self, drives: TimedPaths, store: LiveStore | None) -> Summary:
+        columns, clock, season = self._drive(drives, self.tables, store, np.zeros(0, np.float32))
+        sums, driving_s, live = split_sums(torch.from_numpy(columns), self.tables)
+        first, last = drives.segment[drives.ptr[:-1]], drives.segment[drives.ptr[1:] - 1]
+        ends_s, state, km = self.roads.ends_s.numpy(), self.tables.state, drives.ends
+        pair = (ends_s[first, 0] + ends_s[last, 1]) * season, km[:, 2:] - km[:, :2], drives.planned, drives.snap_m
+        return Summary(
+            sums,
+            Pair(*(torch.from_numpy(values.astype(np.float32)) for values in pair)),
+            End(torch.from_numpy(state[first]), torch.from_numpy(km[:, :2])),
+            End(torch.from_numpy(state[last]), torch.from_numpy(km[:, 2:])),
+            clock,
+            driving_s,
+            live,
+        )
+
+    @cached_property
+    def _knot_shares(self) -> tuple[Array, Array]:
+        knot, share = knot_shares(torch.arange(REACH_SLOTS + 1), torch.tensor(self.traffic.knots))
+        return knot.numpy(), share.numpy()
 
 
-def _runs(rows: Array, key: Array) -> list[Array]:
-    """Split rows wherever their key changes."""
-    return np.split(rows, np.flatnonzero(np.diff(key[rows])) + 1) if len(rows) else []
+def split_sums(columns: Tensor, tables: RoadTables) -> tuple[Sums, Tensor, Tensor | None]:
+    """What `drive` added up, as a `Summary`'s `sums`, `driving_s` and `live`."""
+    state_at = SECONDS + tables.facts.shape[1]
+    live_at = state_at + tables.state.shape[1]
+    # The head works on narrow parts a column at a time, which is quickest if each column is contiguous.
+    narrow = columns[:, :state_at].T.contiguous()
+    sums = Sums(narrow[USUAL_S], narrow[TURN_S], narrow[SECONDS:].T, columns[:, state_at:live_at])
+    live = columns[:, live_at:] / (narrow[DRIVING_S, :, None] + 1e-3) if columns.shape[1] > live_at else None
+    return sums, narrow[DRIVING_S], live

@@ -1,20 +1,19 @@
-"""Observation frames as drives, and as evidence of live traffic."""
+"""Observation frames as timed paths, and as live series."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-from roadeta.core.arrays import Array, owners
+from roadeta.core.arrays import Array
 from roadeta.core.calendar import first_slot_after, slot_of
 from roadeta.core.observations import attribute_column
 from roadeta.core.paths import Paths
-from roadeta.inference.estimator import Estimator, LiveStore
-from roadeta.live.series import LiveSeries, Sightings, join_series, to_events
+from roadeta.inference.estimator import Estimator
+from roadeta.live.series import LiveSeries, join_series
 from roadeta.roads.timed_paths import TimedPaths, Timetable
 
 ROWS_AT_ONCE = 200_000
-# A whole trip says little about any one road, and less still if we had to guess its route.
-TRIP_WEIGHT = 0.3
-SPAN_SCATTER = 0.25  # the route head knows that of trips and feed rows, but not of the stretch between two fixes
 
 
 class Attributes:
@@ -56,33 +55,18 @@ def timed_observations(frame: pl.DataFrame, timetable: Timetable, attributes: At
     )
 
 
-def live_events(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -> LiveSeries:
+def observed_parts(
+    frame: pl.DataFrame, timetable: Timetable, attributes: Attributes
+) -> Iterator[tuple[pl.DataFrame, TimedPaths, Array]]:
+    """Some of the rows that have a path at a time: as a frame, as drives, and whether each is typical."""
+    for part in (
+        frame.filter(pl.col("segments").list.len() > 0).sort("known_at", maintain_order=True).iter_slices(ROWS_AT_ONCE)
+    ):
+        drives = timed_observations(part, timetable, attributes)
+        yield part, drives, attributes.typical(drives.attributes)
+
+
+def live_series(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -> LiveSeries:
     """Compare each observation with the usual. A row's part in the result depends on that row alone."""
-    frame = frame.filter(pl.col("segments").list.len() > 0).sort("known_at", maintain_order=True)
-    return join_series([_events(part, estimator, attributes) for part in frame.iter_slices(ROWS_AT_ONCE)])
-
-
-def _events(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -> LiveSeries:
-    drives = timed_observations(frame, estimator.timetable, attributes)
-    step_s = estimator.step_times(drives)
-    usual_s = np.bincount(owners(drives.ptr), step_s, drives.size)
-    whole, fed = drives.whole, (frame["source"] == "feed").to_numpy()
-    judged, scatter = whole | fed, np.full(drives.size, SPAN_SCATTER)
-    times = estimator.drive_times(drives.where(judged), LiveStore())
-    usual_s[judged], scatter[judged] = (
-        times.quantile(0.5),
-        np.log((times.quantile(0.75) + 1) / (times.quantile(0.25) + 1)) / 2 + 0.01,
-    )
-    minutes = np.minimum(drives.duration_s + usual_s, 4 * usual_s + 120) / 120
-    weight = np.where(fed, np.sqrt(frame["vehicles"].fill_null(1).clip(0, 100).to_numpy()), minutes)
-    known_at = frame["known_at"].to_numpy()
-    late_s = known_at - frame["start_at"].to_numpy() - drives.duration_s
-    seen = Sightings(
-        usual_s,
-        scatter,
-        known_at,
-        late_s,
-        weight * np.where(whole, TRIP_WEIGHT, 1),
-        attributes.typical(drives.attributes),
-    )
-    return to_events(drives, step_s, seen, estimator.watch.node)
+    parts = observed_parts(frame, estimator.timetable, attributes)
+    return join_series([estimator.traffic.series(*part, estimator) for part in parts])

@@ -1,6 +1,7 @@
 """A trained model with all that scoring needs, and the folder that stores it: JSON and plain arrays."""
 
 import json
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,16 @@ from roadeta.core.arrays import Array
 from roadeta.core.calendar import Calendar
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
-from roadeta.inference.estimator import Estimator, LiveStore
-from roadeta.inference.observations import Attributes, live_events
+from roadeta.history.season import Season
+from roadeta.inference import format1
+from roadeta.inference.estimator import Estimator
+from roadeta.inference.observations import Attributes, live_series
 from roadeta.inference.planning import Costs, Planning
+from roadeta.inference.traffic import ForecastTraffic
 from roadeta.live.graph import LiveGraph
+from roadeta.live.inputs import NodeHistory
 from roadeta.live.series import live_window_s
+from roadeta.live.store import LiveStore
 from roadeta.model.gnn import Gnn
 from roadeta.model.road_encoder import EncodedRoads
 from roadeta.model.shape import Shape
@@ -27,7 +33,7 @@ from roadeta.roads.routing.planner import Planner, Routes
 from roadeta.roads.routing.router import Router
 from roadeta.roads.timed_paths import Timetable
 
-FORMAT = 1
+FORMAT = 2
 # The settings that a model keeps. The others name inputs and outputs, and a file's name can be a vehicle's.
 KEPT_SETTINGS = {"name", "attribute", "timezone", "seed", "roads", "routing", "matching", "gnn", "training"}
 
@@ -86,16 +92,21 @@ class TrainedModel:
         """Live observations, ready for the estimator."""
         if observations is None:
             return LiveStore()
-        return LiveStore(live_events(observations, self.estimator, self.codes))
+        return LiveStore(live_series(observations, self.estimator, self.codes))
 
     def save(self, folder: Path) -> None:
         estimator, timetable = self.estimator, self.estimator.timetable
+        traffic = estimator.traffic
+        assert isinstance(traffic, ForecastTraffic), "a model of an earlier format is copied, never saved again"
+        assert traffic.history
         self.network.save(folder / "network")
         self.router.save(folder / "network")
         groups: dict[str, dict[str, Any]] = {
             "gnn": estimator.gnn.state_dict(),
             "roads": estimator.roads._asdict(),
-            "watch": estimator.watch._asdict(),
+            "live_graph": traffic.graph._asdict(),
+            "node_history": traffic.history._asdict(),
+            "season": estimator.season._asdict(),
             "costs": self.planning.costs._asdict(),
             "baselines": self.baselines,
             "model": {
@@ -125,7 +136,7 @@ class TrainedModel:
     def load(cls, folder: Path) -> "TrainedModel":
         try:
             facts = json.loads((folder / "model.json").read_text())
-            if facts["format"] != FORMAT:
+            if facts["format"] > FORMAT:
                 raise InputError(f"The model in {folder} has format {facts['format']}. Upgrade roadeta to read it.")
             with np.load(folder / "model.npz", allow_pickle=False) as saved:
                 stored = dict(saved)
@@ -133,23 +144,34 @@ class TrainedModel:
         except (OSError, json.JSONDecodeError, BadZipFile) as error:
             raise InputError(f"{folder} does not hold a whole roadeta model: {error}") from error
 
-        def group(prefix: str, convert: Any = np.asarray) -> dict[str, Any]:
-            return {name.split("/", 1)[1]: convert(v) for name, v in stored.items() if name.startswith(f"{prefix}/")}
-
-        gnn = Gnn(Shape(**facts["shape"])).requires_grad_(False)
-        gnn.load_state_dict(group("gnn", torch.from_numpy))
-        own, calendar = group("model"), Calendar(**facts["calendar"])
+        groups: dict[str, dict[str, Array]] = defaultdict(dict)
+        for name, values in stored.items():
+            group, _, part = name.partition("/")
+            groups[group][part] = values
+        own, calendar = groups["model"], Calendar(**facts["calendar"])
         timetable = Timetable(router.network, calendar, own["typical_s"], tuple(facts["centre"]))
-        roads = EncodedRoads(**group("roads", torch.from_numpy))
+        load_estimator = format1.load_estimator if facts["format"] == 1 else _load_estimator
         return cls(
-            Estimator(gnn, roads, timetable, LiveGraph(**group("watch")), own["spread"]),
-            Planning(router, Costs(**group("costs")), calendar),
+            load_estimator(facts, groups, timetable),
+            Planning(router, Costs(**groups["costs"]), calendar),
             Attributes(facts["attributes"], facts["default_attributes"]),
             Settings(**facts["settings"]),
             own["supersegment"],
             own["coverage"],
             facts["seen_since"],
             facts["seen_until"],
-            group("baselines"),
+            groups["baselines"],
             facts["version"],
         )
+
+
+def _load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], timetable: Timetable) -> Estimator:
+    def tensors(group: str) -> dict[str, torch.Tensor]:
+        return {name: torch.from_numpy(values) for name, values in groups[group].items()}
+
+    gnn = Gnn(Shape(**facts["shape"])).requires_grad_(False)
+    gnn.load_state_dict(tensors("gnn"))
+    graph, history = LiveGraph(**groups["live_graph"]), NodeHistory(**tensors("node_history"))
+    traffic = ForecastTraffic(gnn.traffic, graph, history, timetable.calendar, gnn.shape.live_days)
+    roads, season = EncodedRoads(**tensors("roads")), Season(**groups["season"])
+    return Estimator(gnn, roads, timetable, season, traffic, groups["model"]["spread"])

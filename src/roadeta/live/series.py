@@ -1,103 +1,99 @@
-"""Live observations as sums over recent windows, per watched node."""
+"""Time series of live observations for each node of the live graph, and sums over windows of them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from roadeta.core.arrays import Array, compact, owners
-from roadeta.core.calendar import SLOT_S, SLOTS_PER_DAY, first_slot_after
+from roadeta.core.calendar import SLOT_S, SLOTS_PER_DAY
 from roadeta.roads.timed_paths import TimedPaths
 
-# The windows hold what became known in the last so many slots before a snapshot. One more holds what did at about the
-# same time on earlier days: from a quarter of an hour before it until an hour after.
-RECENT_SLOTS = np.array([1, 3, 6, 12, 24, 72, SLOTS_PER_DAY])
-SAME_TIME_SLOTS = np.array([-12, 3])
-WINDOWS = len(RECENT_SLOTS) + 1
-# Weight, then the log of observed over usual time and its rank, weighted: for typical vehicles, then for the others.
-CHANNELS = 6
+# Weight, then the surprise (the log of observed over usual time) and its rank, both weighted. They come once for
+# vehicles with the default attribute values, and again for the others.
+CHANNELS = 3
+RANK_SCALE = 0.2  # the rank is the tanh of the surprise over this: about how far an observation usually strays
 # Traffic is forecast for six hours from the newest observation. After that the model gives the usual times.
 REACH_SLOTS = 72
-LATE_S = 900  # an observation that arrives this late counts for 1/e
+# The same time on an earlier day runs from a quarter of an hour before it until an hour after.
+BEFORE_SLOTS, AFTER_SLOTS = 3, 12
 
 
 class LiveSeries(NamedTuple):
-    """What became known about a node in a slot, sorted by slot."""
+    """Sparse [slots, nodes, channels], sorted by slot. A cell may be listed more than once."""
 
-    slot: Array  # int64: the first snapshot that may use it
+    slot: Array  # int64
     node: Array  # int64
-    sums: Array  # float32 [events, CHANNELS]
+    sums: Array  # float32 [entries, channels]
+
+    @classmethod
+    def of(cls, drives: TimedPaths, step_s: Array, slot: Array, values: Array, node_of_segment: Array) -> "LiveSeries":
+        """Share each drive's `values` out over its nodes, in proportion to the usual seconds `step_s` spent at each."""
+        owner, step_s = owners(drives.ptr), step_s + 1e-3
+        share = step_s / np.bincount(owner, step_s, drives.size)[owner]
+        slots, rank = np.unique(slot, return_inverse=True)
+        nodes = int(node_of_segment.max()) + 1
+        keys, entry = compact(rank[owner] * nodes + node_of_segment[drives.segment], len(slots) * nodes)
+        sums = np.column_stack([np.bincount(entry, share * channel[owner], len(keys)) for channel in values.T])
+        return cls(slots[keys // nodes], keys % nodes, sums.astype(np.float32))
 
     def newest(self, snapshot: Array) -> Array:
-        """The slot of the last event that each snapshot may use, or one long ago."""
-        return np.concatenate([[-(1 << 40)], self.slot])[np.searchsorted(self.slot, snapshot, side="right")]
+        """The slot of the last entry that each snapshot may use, or one long ago."""
+        count = np.searchsorted(self.slot, snapshot, side="right")
+        return np.where(count > 0, self.slot[count - 1] if len(self.slot) else 0, -(1 << 40))
+
+    def dense(self, edges: Array, nodes: int, dtype: torch.dtype) -> Tensor:
+        """[edges, nodes, channels]: the sums from just after each of these slots' predecessor up to the slot."""
+        within = slice(*np.searchsorted(self.slot, edges[[0, -1]], side="right"))
+        cell = np.searchsorted(edges, self.slot[within]) * nodes + self.node[within]
+        sums = torch.zeros(len(edges) * nodes, self.sums.shape[1], dtype=dtype)
+        values = torch.tensor(self.sums[within], dtype=dtype)
+        return sums.index_add_(0, torch.from_numpy(cell), values).view(len(edges), nodes, -1)
 
 
-class Sightings(NamedTuple):
-    """[drives]: how observed drives compare with the usual."""
-
-    usual_s: Array
-    scatter: Array  # how much the log of the duration usually varies
-    known_at: Array
-    late_s: Array  # from the end of the drive until it was known
-    weight: Array  # about the minutes of driving that it stands for
-    typical: Array  # its attribute values are those most asked about
-
-
-def to_events(drives: TimedPaths, step_s: Array, seen: Sightings, node_of_segment: Array) -> LiveSeries:
-    """Spread each drive's surprise over its nodes, in proportion to the usual seconds `step_s` spent at each."""
-    owner, step_s = owners(drives.ptr), step_s + 1e-3
-    share = step_s / np.bincount(owner, step_s, drives.size)[owner]
-    slack_s = 0.1 * (seen.usual_s + drives.duration_s) + 1
-    surprise = np.log((drives.duration_s + slack_s) / (seen.usual_s + slack_s))
-    weight = seen.weight * np.exp(-np.maximum(seen.late_s, 0) / LATE_S)
-    values = weight[:, None] * np.column_stack(
-        [np.ones(drives.size), surprise.clip(-1.5, 1.5), np.tanh(surprise / seen.scatter)]
-    )
-    values = np.hstack([values * seen.typical[:, None], values * ~seen.typical[:, None]])
-    slots, rank = np.unique(first_slot_after(seen.known_at), return_inverse=True)
-    nodes = int(node_of_segment.max()) + 1
-    keys, event = compact(rank[owner] * nodes + node_of_segment[drives.segment], len(slots) * nodes)
-    sums = np.column_stack([np.bincount(event, share * channel[owner], len(keys)) for channel in values.T])
-    return LiveSeries(slots[keys // nodes], keys % nodes, sums.astype(np.float32))
-
-
-def join_series(parts: Sequence[LiveSeries]) -> LiveSeries:
-    """All of these events, which may be none."""
-    empty = LiveSeries(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, CHANNELS), np.float32))
+def join_series(parts: Sequence[LiveSeries], channels: int = 2 * CHANNELS) -> LiveSeries:
+    """All of these, which may be none."""
+    empty = LiveSeries(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, channels), np.float32))
     columns = [np.concatenate(column) for column in zip(empty, *parts, strict=True)]
     order = np.argsort(columns[0], kind="stable")
     return LiveSeries(*(column[order] for column in columns))
 
 
 class RunningTotals(NamedTuple):
-    """Running totals of events, from which the windows of some snapshots are differences."""
+    """Prefix sums of a series, from which the windows before some snapshots are differences."""
 
-    edges: Array  # [edges]: slots, ascending
-    totals: Array  # [edges, nodes, CHANNELS]: of everything from the first edge up to each
-    back: Array  # how many slots before a snapshot the edges of its windows lie
+    edges: Tensor  # [edges]: slots, ascending
+    totals: Tensor  # float64 [edges, nodes, channels]
+    back: Tensor  # [intervals + 1]: how many slots before a snapshot any window begins or ends, ascending
+    member: Tensor  # [windows, intervals]: 1 where a window holds an interval
 
     @classmethod
-    def of(cls, events: LiveSeries, snapshots: Array, nodes: int, days: int) -> "RunningTotals":
-        back = np.r_[0, RECENT_SLOTS, (SLOTS_PER_DAY * np.arange(1, days + 1)[:, None] + SAME_TIME_SLOTS).ravel()]
+    def of(
+        cls, series: LiveSeries, snapshots: Array, nodes: int, windows: Sequence[Sequence[tuple[int, int]]]
+    ) -> "RunningTotals":
+        """A window is a list of periods, each from so many slots before the snapshot to so many more."""
+        back = np.unique([0, *(slots for window in windows for period in window for slots in period)])
+        member = [[any(near <= slots < far for near, far in window) for slots in back[:-1]] for window in windows]
         edges = np.unique(snapshots[:, None] - back)
-        within = slice(*np.searchsorted(events.slot, edges[[0, -1]], side="right"))
-        cell = np.searchsorted(edges, events.slot[within]) * nodes + events.node[within]
-        totals = np.empty((len(edges), nodes, CHANNELS))
-        for channel in range(CHANNELS):
-            sums = np.bincount(cell, events.sums[within, channel], len(edges) * nodes)
-            totals[..., channel] = sums.reshape(-1, nodes).cumsum(0)
-        return cls(edges, totals, back)
+        totals = series.dense(edges, nodes, torch.float64).cumsum_(0)
+        return cls(torch.from_numpy(edges), totals, torch.from_numpy(back), torch.tensor(member, dtype=torch.float32))
 
-    def windows(self, snapshots: Array, reach: Array | float = np.inf) -> Array:
-        """float32 [nodes, snapshots, WINDOWS, CHANNELS], seeing at most `reach` slots back from each snapshot."""
-        back = np.minimum(self.back, np.reshape(reach, (-1, 1)))
-        totals = self.totals[np.searchsorted(self.edges, snapshots[:, None] - back)]
-        recent, earlier = totals[:, :1] - totals[:, 1:WINDOWS], totals[:, WINDOWS:]
-        windows = np.concatenate([recent, (earlier[:, ::2] - earlier[:, 1::2]).sum(1, keepdims=True)], 1)
-        return np.ascontiguousarray(windows.transpose(2, 0, 1, 3), np.float32)
+    def windows(self, snapshots: Tensor, reach: Tensor | None = None) -> Tensor:
+        """float32 [nodes, snapshots, windows, channels], from the intervals within `reach` slots of each snapshot."""
+        rows = torch.searchsorted(self.edges, snapshots[:, None] - self.back)
+        totals = self.totals.index_select(0, rows.ravel()).unflatten(0, rows.shape).flatten(2)
+        member = self.member if reach is None else self.member * (self.back[1:] <= reach[:, None, None])
+        sums = member @ (totals[:, :-1] - totals[:, 1:]).float()
+        return sums.unflatten(2, self.totals.shape[1:]).permute(2, 0, 1, 3).contiguous()
+
+
+def same_time(days_ago: int) -> tuple[int, int]:
+    """The period around a snapshot's time on an earlier day."""
+    return days_ago * SLOTS_PER_DAY - AFTER_SLOTS, days_ago * SLOTS_PER_DAY + BEFORE_SLOTS
 
 
 def live_window_s(days: int) -> float:
     """Data known longer than this before a question's `as_of` cannot change its answer."""
-    return float((days * SLOTS_PER_DAY + SAME_TIME_SLOTS[1] + REACH_SLOTS + 1) * SLOT_S)
+    return float((same_time(days)[1] + REACH_SLOTS + 1) * SLOT_S)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from roadeta.core.arrays import Array, compact, owners
 from roadeta.core.calendar import MOMENT_FEATURES, MOMENTS
-from roadeta.live.series import REACH_SLOTS
 from roadeta.roads.timed_paths import TimedPaths
 
 
@@ -22,7 +21,6 @@ class Batch(NamedTuple):
     turning: Tensor  # 1 if there is one, else 0
     fraction: Tensor
     clock: Tensor  # into the two below
-    ahead: Tensor  # at most REACH_SLOTS
     # Each distinct pair of a moment and attribute values
     moments: Tensor  # [clocks, features]
     attributes: Tensor  # [clocks, attributes]
@@ -47,7 +45,6 @@ class Batch(NamedTuple):
             (drives.turn >= 0).astype(np.float32),
             drives.fraction,
             clock,
-            np.minimum(drives.ahead, REACH_SLOTS, dtype=np.int64),
             MOMENT_FEATURES[clocks % MOMENTS],
             combinations[clocks // MOMENTS],
             drives.ends,

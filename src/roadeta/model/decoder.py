@@ -20,7 +20,7 @@ MOST_LOG_S = 11.0  # most of a day
 
 class Clocks(NamedTuple):
     mix: Tensor  # [clocks, 1 + SEGMENT_RANK]: a one, then how strong each daily pattern is
-    state: Tensor  # [clocks, CLOCK_WIDTH]: for the route head and the traffic encoder
+    state: Tensor  # [clocks, CLOCK_WIDTH]: for the route head
 
 
 class Clock(nn.Module):

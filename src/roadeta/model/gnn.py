@@ -1,4 +1,4 @@
-"""The four parts, assembled."""
+"""The parts of the network, assembled."""
 
 from typing import NamedTuple
 
@@ -7,47 +7,41 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from roadeta.model.batch import Batch
-from roadeta.model.decoder import Clock, Clocks, step_seconds
+from roadeta.model.decoder import Clock, step_seconds
+from roadeta.model.forecaster import Forecaster
+from roadeta.model.live_head import LiveHead
 from roadeta.model.road_encoder import EncodedRoads, RoadEncoder
 from roadeta.model.route_head import (
     MEAN_WIDTH,
     Answer,
     End,
-    LiveHead,
-    LiveSums,
     Pair,
     RouteHead,
     Sums,
+    median_and_gaps,
     ordered_quantiles,
 )
 from roadeta.model.shape import Shape
-from roadeta.model.traffic_encoder import TrafficEncoder, TrafficInputs, live_factor
 
 
 class Summary(NamedTuple):
-    """[routes, ...]: all that the route head reads."""
+    """[routes, ...]: all that the heads read."""
 
     sums: Sums
     pair: Pair
     origin: End
     destination: End
     clock: Tensor  # the state at the departure
-    live: LiveSums | None
+    driving_s: Tensor  # `sums.usual_s`, in this season and this traffic
+    live: Tensor | None  # the forecast's state, averaged over those seconds
 
 
-class Live(NamedTuple):
-    states: Tensor  # [nodes × snapshots, LIVE_WIDTH]
-    row: Tensor  # [steps]: that of each step's node, at its drive's snapshot
-    responses: Tensor  # [segments, LIVE_WIDTH]
+class HeadOutput(NamedTuple):
+    """[routes, ...]: the route head's word, which live traffic has no part in."""
 
-
-class Steps(NamedTuple):
-    """[steps]"""
-
-    usual_s: Tensor  # the turn and the segment
-    turn_s: Tensor  # the turn alone
-    live_s: Tensor  # `usual_s` in the live traffic; the same tensor if there is none
-    state: Tensor | None  # [steps, LIVE_WIDTH]: the live state, faded
+    log_mean: Tensor
+    hidden: Tensor
+    raw: Tensor
 
 
 class Gnn(nn.Module):
@@ -57,66 +51,64 @@ class Gnn(nn.Module):
         self.roads = RoadEncoder(shape)
         self.clock = Clock(shape)
         self.head = RouteHead(shape)
-        self.traffic = TrafficEncoder(shape)
+        self.traffic = Forecaster(shape)
         self.live_head = LiveHead(shape)
 
-    def live_states(self, inputs: TrafficInputs) -> Tensor:
-        """[nodes, snapshots, LIVE_WIDTH]"""
-        pooled = inputs.moments.new_zeros(len(inputs.moments), len(self.shape.attribute_values), dtype=torch.int64)
-        return self.traffic(inputs, self.clock(inputs.moments, pooled).state)
+    def usual_seconds(self, roads: EncodedRoads, batch: Batch) -> Tensor:
+        """[drives]: the sum of each one's steps, and of its ends if it is a whole trip."""
+        segment_s, turn_s = step_seconds(roads, self.clock(batch.moments, batch.attributes), batch)
+        return batch.add_up(segment_s + turn_s) + batch.whole * _ends_seconds(roads, batch)
 
-    def steps(self, roads: EncodedRoads, batch: Batch, live: Live | None = None) -> tuple[Steps, Clocks]:
+    def summarise(self, roads: EncodedRoads, batch: Batch) -> Summary:
+        """With gradients, and without live traffic. `inference.route_clock` makes the same sums for scoring."""
         clocks = self.clock(batch.moments, batch.attributes)
         segment_s, turn_s = step_seconds(roads, clocks, batch)
-        usual_s = segment_s + turn_s
-        if live is None:
-            return Steps(usual_s, turn_s, usual_s, None), clocks
-        state = live.states.index_select(0, live.row) * self.traffic.fading(clocks, batch.ahead, batch.clock)
-        factor = live_factor(state, live.responses.index_select(0, batch.segment))
-        return Steps(usual_s, turn_s, usual_s * factor, state), clocks
-
-    def summarise(self, roads: EncodedRoads, batch: Batch, live: Live | None = None) -> Summary:
-        steps, clocks = self.steps(roads, batch, live)
+        step_s = segment_s + turn_s
 
         def weighted(table: Tensor, weights: Tensor) -> Tensor:
             weights = weights.to(table.dtype)
             return functional.embedding_bag(batch.segment, table, batch.first, mode="sum", per_sample_weights=weights)
 
-        facts, state = weighted(roads.facts, batch.fraction), weighted(roads.state, steps.usual_s)
+        usual_s = batch.add_up(step_s)
         first, last = batch.segment[batch.first], batch.segment[batch.last]
         origin_km, destination_km = batch.ends.split(2, -1)
         return Summary(
-            Sums(batch.add_up(steps.usual_s), batch.add_up(steps.turn_s), facts, state),
-            Pair(ends_seconds(roads, batch), destination_km - origin_km, batch.planned, batch.snap_m),
+            Sums(usual_s, batch.add_up(turn_s), weighted(roads.facts, batch.fraction), weighted(roads.state, step_s)),
+            Pair(_ends_seconds(roads, batch), destination_km - origin_km, batch.planned, batch.snap_m),
             End(roads.state.index_select(0, first), origin_km),
             End(roads.state.index_select(0, last), destination_km),
             clocks.state.index_select(0, batch.clock[batch.first]),
-            None
-            if steps.state is None
-            else LiveSums(batch.add_up(steps.live_s), batch.add_up(steps.state * steps.usual_s[:, None])),
+            usual_s,
+            None,
         )
 
     def routes(self, summary: Summary) -> Answer:
-        sums, pair, origin, destination, clock, live = summary
-        towers = self.head.origin(origin, clock) + self.head.destination(destination, clock)
-        route = self.head.describe(sums, pair)
-        hidden = self.head.hidden(route, sums, towers[:, MEAN_WIDTH:])
-        raw = self.head.out(hidden).float()
-        if live is not None:
-            raw = self.live_head.quantiles(raw, hidden, self.live_head.describe(sums.usual_s, live))
-        sum_s = (sums.usual_s if live is None else live.live_s) + pair.seconds
-        for_mean = sums._replace(state=self.head.for_mean(sums.state))
-        factor = self.mean_factor(route, for_mean, towers[:, :MEAN_WIDTH], live)
-        return Answer(sum_s * factor, sum_s, ordered_quantiles(raw))
+        return self.answer(self.read(summary), summary.driving_s + summary.pair.seconds, summary.live)
 
-    def mean_factor(self, route: Tensor, sums: Sums, towers: Tensor, live: LiveSums | None) -> Tensor:
-        """A route's mean over its `Answer.sum_s`, from the arguments of `RouteHead.log_mean`."""
-        log_mean = self.head.log_mean(route, sums, towers).float()
-        if live is not None:
-            log_mean = log_mean + self.live_head.log_mean(self.live_head.describe(sums.usual_s, live))
-        return log_mean.exp()
+    def read(self, summary: Summary) -> HeadOutput:
+        head, sums = self.head, summary.sums
+        towers = head.origin(summary.origin, summary.clock) + head.destination(summary.destination, summary.clock)
+        route = head.describe(sums, summary.pair)
+        hidden = head.hidden(route, sums, towers[:, MEAN_WIDTH:])
+        log_mean = head.log_mean(route, sums._replace(state=head.for_mean(sums.state)), towers[:, :MEAN_WIDTH])
+        return HeadOutput(log_mean, hidden, head.out(hidden))
+
+    def answer(self, output: HeadOutput, sum_s: Tensor, live: Tensor | None) -> Answer:
+        if live is None:
+            log_quantiles = ordered_quantiles(*median_and_gaps(output.raw))
+        else:
+            log_quantiles = self.live_head.log_quantiles(output.raw, output.hidden, live)
+        return Answer(self._mean_s(output.log_mean, sum_s, live), sum_s, log_quantiles)
+
+    def means(self, sums: Sums, pair: Pair, towers: Tensor, driving_s: Tensor, live: Tensor | None) -> Tensor:
+        """`routes(...).mean_s` alone, from the arguments of `RouteHead.log_mean`: what a matrix needs."""
+        log_mean = self.head.log_mean(self.head.describe(sums, pair), sums, towers)
+        return self._mean_s(log_mean, driving_s + pair.seconds, live)
+
+    def _mean_s(self, log_mean: Tensor, sum_s: Tensor, live: Tensor | None) -> Tensor:
+        return sum_s * torch.exp(log_mean if live is None else log_mean + self.live_head.log_mean(live))
 
 
-def ends_seconds(roads: EncodedRoads, batch: Batch) -> Tensor:
+def _ends_seconds(roads: EncodedRoads, batch: Batch) -> Tensor:
     """[drives]: what starting and finishing each adds, if it is a whole trip."""
     return roads.ends_s[batch.segment[batch.first], 0] + roads.ends_s[batch.segment[batch.last], 1]

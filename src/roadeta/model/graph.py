@@ -84,8 +84,17 @@ class Graph:
         target = self.target.view(-1, *degree.shape[1:]).expand_as(edges)
         return zeros.scatter_reduce(0, target, edges, "amax", include_self=False)
 
+    def propagate(self, nodes: Tensor, weights: Tensor) -> Tensor:
+        """For each node, the sum of its sources' values, each times its edge's weight [edges]."""
+        values, weights = nodes.flatten(1), weights.to(nodes.dtype)[:, None]
+        if self._on_dgl(values):
+            return dgl().ops.u_mul_e_sum(self._dgl, values, weights).view(nodes.shape)
+        return self.reduce(self.from_sources(values) * weights).view(nodes.shape)
+
     def softmax(self, scores: Tensor) -> Tensor:
         """Normalise scores over the edges into each node."""
+        if self._on_dgl(scores):
+            return dgl().ops.edge_softmax(self._dgl, scores)
         weights = (scores - self.reduce(scores.detach(), "max").index_select(0, self.target)).exp()
         return weights / self.reduce(weights).index_select(0, self.target)
 

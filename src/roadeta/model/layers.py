@@ -4,6 +4,7 @@ Unlike in the paper, the global state is updated first, and messages flow both w
 the queue ahead of it as much as on the traffic behind. Values are [nodes or edges, snapshots, features].
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -42,11 +43,11 @@ class MessagePassing(nn.Module):
         self.edge = nn.Linear(width // 2, width // 2)
         self.source, self.target, self.whole = (nn.Linear(width, width // 2, bias=False) for _ in range(3))
 
-    def forward(self, graph: Graph, state: State) -> tuple[Tensor, Tensor]:
+    def forward(self, graph: Graph, state: State) -> tuple[list[Tensor], Tensor]:
         ends = graph.add_ends(self.source(state.nodes), self.target(state.nodes) + self.whole(state.whole))
         messages = functional.silu(ends + self.edge(state.edges))
         heard = [way.reduce(messages, self.aggregate) for way in (graph, graph.reversed)]
-        return torch.cat(heard, -1), state.edges + messages
+        return heard, state.edges + messages
 
 
 class Convolution(nn.Module):
@@ -56,11 +57,11 @@ class Convolution(nn.Module):
         super().__init__()
         self.values = nn.ModuleList(nn.Linear(width, width // 2, bias=False) for _ in range(2))
 
-    def forward(self, graph: Graph, state: State) -> tuple[Tensor, Tensor]:
-        scale = (graph.out_degree[graph.source] * graph.in_degree[graph.target]).rsqrt().view(-1, 1, 1)
+    def forward(self, graph: Graph, state: State) -> tuple[list[Tensor], Tensor]:
+        scale = (graph.out_degree[graph.source] * graph.in_degree[graph.target]).rsqrt()
         ways = zip((graph, graph.reversed), self.values, strict=True)
-        heard = [way.reduce(way.from_sources(values(state.nodes)) * scale) for way, values in ways]
-        return torch.cat(heard, -1), state.edges
+        heard = [way.propagate(values(state.nodes), scale) for way, values in ways]
+        return heard, state.edges
 
 
 class Attention(nn.Module):
@@ -70,7 +71,7 @@ class Attention(nn.Module):
         super().__init__()
         self.project = nn.ModuleList(nn.Linear(width, 3 * width // 2) for _ in range(2))
 
-    def forward(self, graph: Graph, state: State) -> tuple[Tensor, Tensor]:
+    def forward(self, graph: Graph, state: State) -> tuple[list[Tensor], Tensor]:
         heard = []
         for way, project in zip((graph, graph.reversed), self.project, strict=True):
             query, key, value = project(state.nodes).chunk(3, -1)
@@ -78,21 +79,26 @@ class Attention(nn.Module):
             products = products.unflatten(-1, (HEADS, -1))
             weights = way.softmax(products.sum(-1, keepdim=True) / products.shape[-1] ** 0.5)
             heard.append(way.reduce((weights * way.from_sources(value).unflatten(-1, (HEADS, -1))).flatten(-2)))
-        return torch.cat(heard, -1), state.edges
+        return heard, state.edges
 
 
 class Isolation(nn.Module):
     """No messages: what the other layers are measured against."""
 
-    def forward(self, graph: Graph, state: State) -> tuple[Tensor, Tensor]:
-        return torch.zeros_like(state.nodes), state.edges
+    def forward(self, graph: Graph, state: State) -> tuple[list[Tensor], Tensor]:
+        return [torch.zeros_like(state.nodes)], state.edges
 
 
 class Block(nn.Module):
-    """A global, an edge and a node update, each added to what was there."""
+    """A global, an edge and a node update, each added to what was there.
 
-    def __init__(self, width: int, layer: str, aggregate: str) -> None:
+    What a node hears from its neighbours is also carried on with the traffic, as in a diffusion convolution, and it
+    reads what comes from each number of `hops` apart.
+    """
+
+    def __init__(self, width: int, layer: str, aggregate: str, hops: Sequence[int]) -> None:
         super().__init__()
+        self.hops = hops if layer != "none" else (1,)
         self.norm = nn.LayerNorm(width)
         self.update_whole = mlp(2 * width, width, width)
         match layer:
@@ -105,24 +111,33 @@ class Block(nn.Module):
             case _:
                 self.exchange = Isolation()
         self.own = nn.Linear(width, width)
-        self.heard, self.whole = (nn.Linear(width, width, bias=False) for _ in range(2))
+        self.heard, self.whole = (nn.Linear(count * width, width, bias=False) for count in (len(self.hops), 1))
         self.update_node = nn.Linear(width, width)
 
-    def forward(self, graph: Graph, state: State) -> State:
+    def forward(self, graph: Graph, state: State, shares: Tensor | None) -> State:
         nodes = self.norm(state.nodes)
-        whole = state.whole + self.update_whole(torch.cat([state.whole, nodes[graph.pooled].mean(0)], -1))
+        whole = state.whole + self.update_whole(
+            torch.cat([state.whole, nodes.index_select(0, graph.pooled).mean(0)], -1)
+        )
         heard, edges = self.exchange(graph, State(nodes, state.edges, whole))
-        change = self.update_node(functional.silu(self.own(nodes) + self.heard(heard) + self.whole(whole)))
+        further = [*heard]
+        for hop in range(2, self.hops[-1] + 1):
+            assert shares is not None
+            heard = [way.propagate(*pair) for way, *pair in zip((graph, graph.reversed), heard, shares.T, strict=True)]
+            further += heard if hop in self.hops else []
+        mixed = self.own(nodes) + self.heard(torch.cat(further, -1)) + self.whole(whole)
+        change = self.update_node(functional.silu(mixed))
         return State(state.nodes + change, edges, whole)
 
 
 class Processor(nn.ModuleList):
     """Blocks, one after another."""
 
-    def __init__(self, width: int, blocks: int, layer: str, aggregate: str) -> None:
-        super().__init__(Block(width, layer, aggregate) for _ in range(blocks))
+    def __init__(self, width: int, blocks: int, layer: str, aggregate: str, hops: Sequence[int] = (1,)) -> None:
+        super().__init__(Block(width, layer, aggregate, hops) for _ in range(blocks))
 
-    def forward(self, graph: Graph, state: State) -> State:
+    def forward(self, graph: Graph, state: State, shares: Tensor | None = None) -> State:
+        """`shares` [edges, 2] are of the flow into each edge's target and out of its source. One hop needs none."""
         for block in self:
-            state = block(graph, state)
+            state = block(graph, state, shares)
         return state

@@ -21,16 +21,19 @@ def sum_loss(predicted_s: Tensor, duration_s: Tensor) -> Tensor:
     """
     predicted_s = predicted_s + 0.1
     observed_s = torch.minimum(duration_s, 4 * predicted_s.detach() + 180)
-    return (predicted_s - observed_s + torch.xlogy(observed_s, observed_s / predicted_s)) / DISPERSION_S
+    return (predicted_s - observed_s + observed_s * torch.log((observed_s + 1e-6) / predicted_s)) / DISPERSION_S
+
+
+def pinball(miss: Tensor, level: Tensor | float) -> Tensor:
+    """`miss` is the truth less its quantile at `level`."""
+    return miss * level + (-miss).relu()
 
 
 def quantile_loss(answer: Answer, duration_s: Tensor, typical_s: Tensor) -> Tensor:
     """Pinball loss over the usual spread of a drive of `typical_s`, so that long drives do not drown the rest."""
     levels, weights = _levels_and_weights(duration_s.device)
     miss = duration_s[:, None] - answer.sum_s[:, None] * answer.log_quantiles.exp()
-    return (torch.maximum(levels * miss, (levels - 1) * miss) * weights).sum(-1) / (
-        DISPERSION_S * (typical_s + 10)
-    ).sqrt()
+    return (pinball(miss, levels) * weights).sum(-1) / (DISPERSION_S * (typical_s + 10)).sqrt()
 
 
 @cache

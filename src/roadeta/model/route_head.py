@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from roadeta.model.decoder import CLOCK_WIDTH
 from roadeta.model.layers import mlp, zeroed
-from roadeta.model.shape import LIVE_WIDTH, Shape
+from roadeta.model.shape import Shape
 
 # The quantiles that the head gives, as normal scores: 1%, 10%, 25%, 50%, 75%, 90% and 99%.
 SCORES = (-2.3263, -1.2816, -0.6745, 0.0, 0.6745, 1.2816, 2.3263)
@@ -20,7 +20,6 @@ WAVES, GOLDEN_ANGLE = 24, 2.39996
 TOWER_WIDTH = 64
 ROUTE_FEATURES = 10
 MEAN_WIDTH = 32
-LIVE_HIDDEN, MOST_CHANGE = 32, 0.6
 
 
 class Sums(NamedTuple):
@@ -30,11 +29,6 @@ class Sums(NamedTuple):
     turn_s: Tensor
     facts: Tensor  # each segment's, times the fraction driven
     state: Tensor  # each segment's road state, times the step's usual seconds
-
-
-class LiveSums(NamedTuple):
-    live_s: Tensor
-    state: Tensor  # [routes, LIVE_WIDTH]: the faded live state, times the step's usual seconds
 
 
 class End(NamedTuple):
@@ -119,39 +113,12 @@ class RouteHead(nn.Module):
         return torch.stack(route).T
 
 
-class LiveHead(nn.Module):
-    """What live traffic changes in the route head's answer: exactly nothing if there is none."""
-
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.mean_out = zeroed(1 + LIVE_WIDTH, 1, bias=False)
-        self.direct = zeroed(1 + LIVE_WIDTH, len(SCORES), bias=False)
-        self.route = nn.Linear(shape.head_hidden // 2, LIVE_HIDDEN)
-        self.live = nn.Linear(1 + LIVE_WIDTH, LIVE_HIDDEN, bias=False)
-        self.out = zeroed(LIVE_HIDDEN, len(SCORES), bias=False)
-
-    def log_mean(self, change: Tensor) -> Tensor:
-        return self.mean_out(change)[:, 0]
-
-    def quantiles(self, raw: Tensor, hidden: Tensor, change: Tensor) -> Tensor:
-        """The median moves in units of the route's usual scatter."""
-        route = self.route(hidden)
-        moves = self.out(functional.silu(route + self.live(8 * change)) - functional.silu(route)) + self.direct(
-            4 * change
-        )
-        scatter = functional.softplus(raw[:, 1:]).mean(-1, keepdim=True)
-        return raw + torch.cat([2 * scatter * moves[:, :1], moves[:, 1:]], -1)
-
-    @staticmethod
-    def describe(usual_s: Tensor, live: LiveSums) -> Tensor:
-        """Bounded, so that in a jam worse than any in training it is the segments' times that speak."""
-        change = [torch.log((live.live_s + 1) / (usual_s + 1))[:, None], live.state / (usual_s[:, None] + 1)]
-        return torch.cat(change, -1).clamp(-MOST_CHANGE, MOST_CHANGE)
+def median_and_gaps(raw: Tensor) -> tuple[Tensor, Tensor]:
+    """From the head's output: the log median, and the gaps between neighbouring quantiles, down from it and then up."""
+    return raw[:, :1] / 4, functional.softplus(raw[:, 1:]) / 4
 
 
-def ordered_quantiles(raw: Tensor) -> Tensor:
-    """From the heads' output: the median, then the gaps between neighbouring quantiles."""
-    median, gaps = raw[:, :1] / 4, functional.softplus(raw[:, 1:]) / 4
+def ordered_quantiles(median: Tensor, gaps: Tensor) -> Tensor:
     below, above = gaps[:, :MEDIAN].cumsum(-1).flip(-1), gaps[:, MEDIAN:].cumsum(-1)
     return torch.cat([median - below, median, median + above], -1)
 

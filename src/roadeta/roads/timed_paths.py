@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from roadeta.roads.network import Network
 
 KM_PER_DEGREE = 111.2
-MOST_AHEAD = np.iinfo(np.int16).max
-PER_STEP = ("segment", "turn", "fraction", "moment", "ahead")
+PER_STEP = ("segment", "turn", "fraction", "moment")
 
 
 class TimedPaths(NamedTuple):
@@ -26,9 +25,9 @@ class TimedPaths(NamedTuple):
     segment: Array  # int32
     turn: Array  # int32; -1 for a drive's first step, which has none
     fraction: Array  # float32
-    moment: Array  # int16: when a vehicle typically gets here
-    ahead: Array  # int16: the same, in slots after the snapshot
+    moment: Array  # int16: when a vehicle typically gets here. Scoring follows its own predictions instead
     # [drives]
+    depart_at: Array
     snapshot: Array  # int64: the drive may be judged by what was known when this slot began
     attributes: Array  # int32 [drives, attributes]; 0 is the pooled value
     ends: Array  # float32 [drives, 4]: km east and north of the origin, then of the destination
@@ -49,11 +48,6 @@ class TimedPaths(NamedTuple):
     def where(self, wanted: Array) -> "TimedPaths":
         """The drives for which `wanted` is true."""
         return self.take(np.flatnonzero(wanted))
-
-    def as_of(self, snapshot: Array) -> "TimedPaths":
-        """The same drives, asked about at earlier snapshots."""
-        ahead = self.ahead + (self.snapshot - snapshot)[owners(self.ptr)]
-        return self._replace(snapshot=snapshot, ahead=np.minimum(ahead, MOST_AHEAD).astype(np.int16))
 
     def total(self, per_segment: Array) -> Array:
         """Sum a per-segment quantity over the driven part of each drive."""
@@ -98,7 +92,7 @@ class Timetable:
             turn=self.network.turns_along(paths),
             fraction=fraction,
             moment=self.calendar.moments(slot),
-            ahead=np.clip(slot - snapshot[owner], 0, MOST_AHEAD).astype(np.int16),
+            depart_at=depart_at,
             snapshot=snapshot,
             attributes=attributes,
             ends=to_km(lat, lon, self.centre).reshape(count, 4),

@@ -7,8 +7,9 @@ import polars as pl
 
 from roadeta.core.arrays import Array
 from roadeta.core.status import Status
-from roadeta.inference.estimator import LiveStore, RouteTimes, Trips
+from roadeta.inference.estimator import RouteTimes, Trips
 from roadeta.inference.trained import TrainedModel
+from roadeta.live.store import LiveStore
 from roadeta.matching.routes import resolve_routes
 from roadeta.model.route_head import SCORES
 

@@ -10,8 +10,8 @@ import numpy as np
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
-from roadeta.inference.estimator import LiveStore
 from roadeta.inference.trained import TrainedModel
+from roadeta.live.store import LiveStore
 from roadeta.scoring.attributes import common_attributes
 from roadeta.scoring.live import REACH_S, STALE_S, LiveSources
 from roadeta.tables.times import parse_time

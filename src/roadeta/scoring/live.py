@@ -10,9 +10,9 @@ import polars as pl
 from roadeta.core.arrays import Array
 from roadeta.core.calendar import SLOT_S
 from roadeta.core.settings import Settings
-from roadeta.inference.estimator import LiveStore
 from roadeta.inference.trained import TrainedModel
-from roadeta.live.series import REACH_SLOTS, join_series
+from roadeta.live.series import REACH_SLOTS
+from roadeta.live.store import LiveStore
 from roadeta.tables.read import detect_kind, list_parts
 
 STALE_S = 1800.0
@@ -27,7 +27,7 @@ class LiveSources:
         self.dropped: Counter[str] = Counter()
         self.model = model
         self._settings = settings.model_copy(update={"matching": model.settings.matching})
-        self._evidence = model.live_store(None)
+        self._store = model.live_store(None)
         self._covered: tuple[float, float] | None = None  # what became known in this time is in the evidence
         self._lock = Lock()
         for part in list_parts(settings.live) if self.given else []:
@@ -40,10 +40,10 @@ class LiveSources:
     def store(self, as_of: Array, depart_at: Array) -> LiveStore:
         """Evidence that holds all that these questions may use. Rows with a NaN need none."""
         if not self.given or not len(as_of := as_of[depart_at - as_of < REACH_S]):
-            return self._evidence
+            return self._store
         with self._lock:
             self._cover(float(as_of.min()) - self.model.live_window_s - SLOT_S, float(as_of.max()))
-            return self._evidence
+            return self._store
 
     def _cover(self, since: float, until: float) -> None:
         """Each extension at least doubles the time covered, so the sources are read only a few times."""
@@ -68,7 +68,7 @@ class LiveSources:
             self._settings.live, model.network, model.router, self._settings, zone, list(model.attributes), since, until
         )
         new = model.live_store(observations.filter(pl.col("known_at").is_between(since, until)))
-        self._evidence = LiveStore(join_series([self._evidence.events, new.events]))
+        self._store = self._store.appended(new.series)
         self.dropped |= dropped  # unreadable rows are counted again at every reading
 
     def notes(self) -> list[str]:

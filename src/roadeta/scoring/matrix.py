@@ -10,11 +10,11 @@ from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress
 from roadeta.core.settings import Settings, Source
 from roadeta.core.status import status_names
+from roadeta.inference.pairs import Departure, pair_times
 from roadeta.inference.trained import TrainedModel
 from roadeta.roads.routing.table import plan_table
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.etas import count_statuses, summarise
-from roadeta.scoring.pairs import pair_times
 from roadeta.tables.read import read_table
 from roadeta.tables.write import check_out, write_table
 
@@ -72,7 +72,9 @@ def _fill(
     for done, (rows, columns) in enumerate(tiles):
         progress("Filling the matrix", done, len(tiles))
         table = plan_table(planner, *origins[rows].T, *destinations[columns].T)
-        seconds, metres = pair_times(model.estimator, table, origins[rows], destinations[columns], conditions)
+        seconds, metres = pair_times(
+            model.estimator, table, origins[rows], destinations[columns], Departure(*conditions[:4])
+        )
         status[rows, columns], mean_s[rows, columns], distance_m[rows, columns] = table.status.T, seconds.T, metres.T
     progress("Filling the matrix", len(tiles), len(tiles))
     return status, mean_s, distance_m

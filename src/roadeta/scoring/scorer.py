@@ -11,8 +11,8 @@ from roadeta.core.errors import InputError
 from roadeta.core.observations import ENDS
 from roadeta.core.settings import INPUTS, Settings
 from roadeta.core.status import Status
-from roadeta.inference.estimator import LiveStore
 from roadeta.inference.trained import TrainedModel
+from roadeta.live.store import LiveStore
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.attributes import given_values, row_attributes
 from roadeta.scoring.conditions import stated_as_of

@@ -15,8 +15,9 @@ import polars as pl
 from roadeta.core.arrays import Array, owners
 from roadeta.core.observations import ENDS
 from roadeta.core.status import Status
-from roadeta.inference.estimator import LiveStore, RouteTimes
+from roadeta.inference.estimator import RouteTimes
 from roadeta.inference.trained import TrainedModel
+from roadeta.live.store import LiveStore
 from roadeta.model.route_head import SCORES
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.etas import Estimates

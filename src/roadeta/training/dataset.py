@@ -1,17 +1,18 @@
 """Everything that is to be learned from, arranged in time, and what is counted from it before any stage runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array
-from roadeta.core.calendar import Calendar
+from roadeta.core.calendar import SLOT_S, Calendar
 from roadeta.core.observations import Day
 from roadeta.core.settings import Settings
 from roadeta.history.features import FOLDS, History
 from roadeta.history.fit import build_history, guess_turn_s
+from roadeta.history.season import Season
 from roadeta.inference.observations import Attributes, timed_observations
 from roadeta.inference.planning import Planning
 from roadeta.inference.trained import TrainedModel
@@ -41,6 +42,7 @@ class Dataset:
     planned: TimedPaths  # those, as last planned
     fed: Array  # bool [segments]: a feed reports on it often
     implausible: int  # logged trips that were left out
+    season: Season = field(default_factory=Season.none)
     refitting: bool = False  # the validation days are learned from too
 
     @classmethod
@@ -60,6 +62,8 @@ class Dataset:
         spans, given, asked = (timed_observations(frame, timetable, attributes) for frame in examples)
         slots = np.concatenate([spans.snapshot, given.snapshot, asked.snapshot[asked.planned]])
         split = split_time(days, calendar.zone, slots, settings.training.validation_share)
+        if parent:  # days that it has learned from can neither stop a stage nor calibrate
+            split = split._replace(validation_from=max(split.validation_from, int(parent.seen_until // SLOT_S) + 1))
 
         half_life = MEMORY_PASSES * len(np.unique(spans.segment)) * spans.size / max(len(spans.segment), 1)
         spans, given_kept = (
@@ -111,26 +115,31 @@ class Dataset:
         """Those that are not kept for validation."""
         return drives if self.refitting else drives.where(~self.split.validates(drives.snapshot))
 
-    def versions(self, slots: Array) -> Array:
-        """The version of the history that knows nothing of each slot's day."""
+    def out_of_season(self, drives: TimedPaths) -> TimedPaths:
+        """With the durations that they would have had on an average day."""
+        factor = self.season.factor(drives.snapshot, drives.moment[drives.ptr[:-1]])
+        return drives._replace(duration_s=drives.duration_s / factor)
+
+    def folds(self, slots: Array) -> Array:
+        """The fold of the history that knows nothing of each slot's day."""
         folds = self.split.folds(slots)
         return folds if self.refitting else np.where(self.split.validates(slots), FOLDS, folds)
 
     def history(self, supersegment: Array) -> History:
-        drives = self.learned(self.sums())
+        drives = self.out_of_season(self.learned(self.sums()))
         typical = self.attributes.typical(drives.attributes)
         return build_history(
             self.timetable.network, supersegment, drives, self.split.folds(drives.snapshot), typical, drives.whole
         )
 
-    def lessons(self, drives: TimedPaths) -> Examples:
+    def examples(self, drives: TimedPaths) -> Examples:
         drives = drives.take(np.argsort(drives.snapshot, kind="stable"))
         typical_s = drives.total(self.timetable.typical_s).astype(np.float32)
-        return Examples(drives, self.versions(drives.snapshot), typical_s)
+        return Examples(drives, self.folds(drives.snapshot), typical_s)
 
 
 def _typical_s(network: Network) -> Array:
-    """Rough seconds for each segment and the turn at its end, from the map alone. They only advance the clock."""
+    """Rough seconds for each segment and the turn at its end, from the map alone. They place examples in time."""
     turn_s = np.full(network.segment_count, np.inf, np.float32)
     np.minimum.at(turn_s, network.turn_from, guess_turn_s(network))
     return 1.3 * network.free_flow_s + np.where(np.isfinite(turn_s), turn_s, 0)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array, owners, pointers
+from roadeta.core.calendar import SLOT_S
 from roadeta.core.errors import InputError
 from roadeta.core.observations import ENDS, OBSERVATION, Day, attribute_column
 from roadeta.core.paths import Paths
@@ -19,7 +20,8 @@ from roadeta.roads.network import Network
 MOST_STEPS = 16_000_000  # of spans, and again of trips
 MOST_ATTRIBUTE_VALUES = 2000
 SPAN_SECONDS = np.array([50, 110, 230, 470])
-CHAIN_SEGMENTS = 16
+# Drives through a feed start at this share of its rows, and each is kept at about this many of its lengths.
+CHAIN_SHARE, CHAIN_CUTS, CHAIN_SEGMENTS = 0.02, 3, 40
 # Trips traced by GPS stand in for a kind of trip only where the log has under this share of their number.
 THIN_LOG = 0.25
 
@@ -125,22 +127,31 @@ def join_spans(labels: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
 
 
 def _chains(feed: pl.DataFrame, network: Network, rng: np.random.Generator) -> pl.DataFrame:
-    """Random walks over links that were reported at one time. They teach routes, and that turns add nothing."""
+    """Random drives through a feed's reports, each link timed by its report for the slot in which it is reached.
+
+    They teach long routes, and that turns add nothing.
+    """
     whole = (pl.col("segments").list.len() == 1) & (pl.col("end_fraction") - pl.col("start_fraction") > 0.99)
-    links = feed.filter(whole).select("start_at", segment=pl.col("segments").list.first(), more_s="duration_s")
-    links = links.unique(["start_at", "segment"], keep="first", maintain_order=True)
-    walks = _sample(feed.filter(whole), 0.01, rng)
-    finished = [feed.clear()]
-    for _ in range(CHAIN_SEGMENTS if network.turn_count else 0):
+    slot = (pl.col("start_at") // SLOT_S).alias("slot")
+    links = feed.filter(whole).select(slot, segment=pl.col("segments").list.first(), more_s="duration_s")
+    links = links.unique(["slot", "segment"], keep="first", maintain_order=True)
+    walks, finished = _sample(feed.filter(whole), CHAIN_SHARE, rng), [feed.clear()]
+    straight_first = np.lexsort((np.abs(network.turn_angle), network.turn_is_u, network.turn_from))
+    choices = np.bincount(network.turn_from, ~network.turn_is_u, network.segment_count)
+    for length in range(2, CHAIN_SEGMENTS + 1 if network.turn_count else 0):
         at = walks["segments"].list.last().to_numpy()
-        choices = network.turn_ptr[at + 1] - network.turn_ptr[at]
-        turn = np.minimum(network.turn_ptr[at] + (rng.random(len(at)) * choices).astype(int), network.turn_count - 1)
+        turn = network.turn_ptr[at] + (rng.random(len(at)) ** 2 * choices[at]).astype(int)
         walks = (
-            walks.with_columns(segment=network.turn_to[turn])
-            .filter(choices > 0)
-            .join(links, on=["start_at", "segment"], maintain_order="left")
+            walks.with_columns(
+                segment=network.turn_to[straight_first[np.minimum(turn, network.turn_count - 1)]],
+                slot=(pl.col("start_at") + pl.col("duration_s")) // SLOT_S,
+            )
+            .filter(choices[at] > 0)
+            .join(links, on=["slot", "segment"], maintain_order="left")
             .with_columns(pl.concat_list("segments", "segment"), pl.col("duration_s") + pl.col("more_s"))
             .select(feed.columns)
         )
-        finished.append(_sample(walks, 0.3, rng))
+        if walks.is_empty():
+            break
+        finished.append(_sample(walks, CHAIN_CUTS / (length + CHAIN_SEGMENTS / 3), rng))
     return pl.concat(finished).cast({"duration_s": OBSERVATION["duration_s"]})

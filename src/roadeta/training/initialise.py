@@ -1,17 +1,21 @@
 """What a training starts from: the map as arrays, and fresh weights or a parent model's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 
 from roadeta.core.arrays import Array
+from roadeta.core.observations import Day
 from roadeta.core.settings import Settings
 from roadeta.core.settings.learning import GnnSettings
 from roadeta.history.features import SEGMENT_FEATURES, TURN_FEATURES
 from roadeta.history.fit import passes_of
 from roadeta.inference.observations import Attributes
+from roadeta.inference.traffic import ForecastTraffic
 from roadeta.inference.trained import TrainedModel
+from roadeta.live.graph import build_live_graph
 from roadeta.model.features import segment_facts, segment_features, turn_features
 from roadeta.model.gnn import Gnn
 from roadeta.model.shape import Shape
@@ -21,22 +25,46 @@ from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.dataset import Dataset
 from roadeta.training.job import GraphInputs, Weights
 from roadeta.training.loop import weights_of
+from roadeta.training.replay import plan_replay
+from roadeta.training.state import State
 
 LANDMARKS = 64
-FED_LIVE_DAYS = 7  # a feed is dense enough for earlier days to tell, and needs no matching
+LONG_LIVE_DAYS = 7
 # Only roads with data have an embedding, so its cost follows the data and not the map.
 FEWEST_PASSES, MOST_EMBEDDED = 1000, 200_000
 # A weekday seen only once or twice would be credited with whatever happened on it, such as a parade.
 FEWEST_DAYS_FOR_WEEKDAYS = 20
 
 
-def can_inherit(parent: TrainedModel, settings: Settings) -> bool:
-    """Whether the parent's weights fit a model with these settings."""
+def can_inherit(parent: TrainedModel | None, settings: Settings) -> bool:
+    """Whether the parent's weights fit a model with these settings. Those of an earlier format never do."""
+    if parent is None or not isinstance(parent.estimator.traffic, ForecastTraffic):
+        return False
     return parent.settings.gnn == settings.gnn and list(parent.attributes) == settings.attribute
 
 
+def first_state(
+    days: Sequence[Day], network: Network, settings: Settings, parent: TrainedModel | None, rng: np.random.Generator
+) -> tuple[State, TrainedModel | None]:
+    """Also returns the parent, unless a feed has come or gone since, which changes the forecaster's shape."""
+    dataset = Dataset.of(days, network, settings, parent, rng)
+    if parent and parent.estimator.gnn.shape.has_feed != dataset.fed.any():
+        return first_state(days, network, settings, None, rng)
+    if parent and parent.network.fingerprint == network.fingerprint:
+        dataset = dataset.replanned(parent.planning)
+    graph_inputs, shape = lay_out(dataset, days, settings.gnn, parent)
+    weights = first_weights(shape, graph_inputs, dataset, settings.seed, parent)
+    history = dataset.history(graph_inputs.supersegment)
+    passes, turn_counts = passes_of(dataset.learned(dataset.sums()), network)
+    live_days, nodes = plan_replay(days, settings.gnn.traffic_nodes, int(dataset.fed.sum()))
+    live_graph = build_live_graph(
+        network, passes * history.segment_prior_s, dataset.fed, turn_counts, settings.gnn, nodes
+    )
+    return State(dataset, graph_inputs, shape, weights, history, live_graph, live_days), parent
+
+
 def lay_out(
-    dataset: Dataset, days: int, settings: GnnSettings, parent: TrainedModel | None
+    dataset: Dataset, days: Sequence[Day], settings: GnnSettings, parent: TrainedModel | None
 ) -> tuple[GraphInputs, Shape]:
     network, centre = dataset.timetable.network, dataset.timetable.centre
     sums = dataset.learned(dataset.sums())
@@ -59,18 +87,24 @@ def lay_out(
         np.sort(busiest[:LANDMARKS]),
     )
     shape = Shape(
-        **settings.model_dump(include={"layer", "aggregate", "blocks", "hidden", "head_hidden"}),
+        **settings.model_dump(include={"layer", "aggregate", "temporal", "blocks", "hidden", "head_hidden"}),
         segment_features=graph_inputs.segments.shape[1] + SEGMENT_FEATURES,
         turn_features=graph_inputs.turns.shape[1] + TURN_FEATURES,
         embedded=len(embedded),
         attribute_values=[len(values) for values in dataset.attributes.values.values()],
-        live_days=FED_LIVE_DAYS if dataset.fed.any() else 1,
-        weekdays=days >= FEWEST_DAYS_FOR_WEEKDAYS,
+        has_feed=bool(dataset.fed.any()),
+        live_days=parent.estimator.gnn.shape.live_days if parent else _live_days(dataset, days),
+        weekdays=len(days) >= FEWEST_DAYS_FOR_WEEKDAYS,
         spread_km=spread_km,
         length_m=[0, 1e6],
         planned=[0, 1],
     )
     return graph_inputs, shape
+
+
+def _live_days(dataset: Dataset, days: Sequence[Day]) -> int:
+    """Earlier days tell a little, which is worth having from feeds and trip logs, since they need no matching."""
+    return 1 if any(day.counts.get("points kept") for day in days) and not dataset.fed.any() else LONG_LIVE_DAYS
 
 
 def within_reach(shape: Shape, trips: TimedPaths, network: Network) -> Shape:

@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torch import Tensor
+
 from roadeta.core.arrays import Array
 from roadeta.history.features import History
 from roadeta.live.graph import LiveGraph
+from roadeta.live.inputs import NodeHistory
 from roadeta.live.series import LiveSeries
+from roadeta.model.gnn import HeadOutput, Summary
 from roadeta.model.shape import Shape
 from roadeta.roads.timed_paths import TimedPaths
 
 Weights = dict[str, Array]
 Log = Callable[[Mapping[str, float], int], None]  # metrics, and the step
-HEADS = ["head", "live_head"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Stage:
     steps: int
     spans: int  # in a batch, however many workers share it
     trips: int
-    snapshots: int  # 0 without live traffic
+    snapshots: int  # 0 unless the forecaster trains
     learning_rate: float
     weight_decay: float
     embedding_dropout: float
@@ -48,28 +51,66 @@ class Examples(NamedTuple):
     """Drives of known duration, in order of time."""
 
     drives: TimedPaths
-    version: Array  # [drives]: the version of the history that leaves each out. The last version marks validation
+    fold: Array  # [drives]: that of the history which leaves each out. The last fold marks validation
     typical_s: Array  # [drives]: by the kinds of road alone
 
 
-class LiveLog(NamedTuple):
-    """What live data would have said over the latest training days."""
+class RoadData(NamedTuple):
+    """What the usual times are learned from."""
 
-    watch: LiveGraph
-    events: LiveSeries
-    first_slot: Array  # a scalar: snapshots start here
-    moments: Array  # of each slot from then on
+    graph_inputs: GraphInputs
+    history: History
+    spans: Examples
+    trips: Examples
+
+
+class SampledRoutes(NamedTuple):
+    """[routes, ...], in order of time. A route is a fixed number of points, evenly spaced over its usual seconds."""
+
+    snapshot: Tensor  # the last that knows nothing of it
+    node: Tensor  # [routes, points]
+    ahead: Tensor  # [routes, points]: slots after that snapshot
+    output: HeadOutput
+    driving_s: Tensor
+    ends_s: Tensor
+    duration_s: Tensor
+    typical_s: Tensor
+
+
+class TrafficData(NamedTuple):
+    """What live data would have said on the latest training days, and what then happened."""
+
+    graph: LiveGraph
+    history: NodeHistory
+    series: LiveSeries
+    labels: LiveSeries
+    snapshots: Array  # ascending
+    fold: Array  # [snapshots]
+    moments: Array  # [snapshots, OFFSETS]
+    routes: SampledRoutes
+
+
+class Summarised(NamedTuple):
+    """Trips as the heads read them."""
+
+    summary: Summary
+    duration_s: Tensor
+    typical_s: Tensor
+    weight: Tensor
+
+
+class RouteData(NamedTuple):
+    """What the heads learn from once all beneath them is frozen."""
+
+    trips: Summarised
+    learned: int  # how many of them, from the first. The rest validate
 
 
 class Job(NamedTuple):
     stage: Stage
     shape: Shape
     weights: Weights
-    graph_inputs: GraphInputs
-    history: History
-    spans: Examples
-    trips: Examples
-    live: LiveLog | None = None
+    data: RoadData | TrafficData | RouteData
 
 
 class Result(NamedTuple):

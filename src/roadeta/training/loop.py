@@ -1,4 +1,4 @@
-"""The one training loop. It runs a `Job` with torch, DGL and NumPy alone, on any device and any number of workers."""
+"""The one training loop. It runs a `Job` on any device and any number of workers."""
 
 import math
 from collections.abc import Iterator
@@ -9,11 +9,12 @@ from torch import nn
 
 from roadeta.model.gnn import Gnn
 from roadeta.model.shape import Shape
-from roadeta.training.batches import Batches, Sample, Summarised
 from roadeta.training.checkpoint import Checkpoint, Progress
-from roadeta.training.job import HEADS, Job, Log, Result, Stage, Weights
-from roadeta.training.objective import Objective
-from roadeta.training.summaries import Summaries
+from roadeta.training.job import Job, Log, Result, RoadData, Stage, TrafficData, Weights
+from roadeta.training.objective import Objective, Sample
+from roadeta.training.road_batches import RoadBatches
+from roadeta.training.route_batches import RouteBatches
+from roadeta.training.traffic_batches import TrafficBatches
 from roadeta.training.worker import Worker
 
 CHECKS = 12  # validations, and checkpoints, in a stage that runs to its end
@@ -63,8 +64,7 @@ class Learner:
 
     def __init__(self, job: Job, worker: Worker) -> None:
         self.stage, self.worker = job.stage, worker
-        source = Summaries if job.stage.trains == HEADS else Batches
-        self.batches = source(job, frozen_gnn(job.shape, job.weights), worker.rank, worker.workers)  # made on the CPU
+        self.batches = batches_of(job, worker)
         self.gnn, follower = frozen_gnn(job.shape, job.weights), frozen_gnn(job.shape, job.weights)
         for gnn in (self.gnn, follower):
             worker.place(gnn)
@@ -88,7 +88,7 @@ class Learner:
     def find_gradients(self, step: int) -> None:
         """Those of the step's whole batch, however many workers share it."""
         self.optimiser.zero_grad()
-        torch.stack(list(self.objective(self.worker.fetch(self.batches.training(step))).values())).sum().backward()
+        torch.stack(list(self.objective(self.batches.training(step)).values())).sum().backward()
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
@@ -100,8 +100,8 @@ class Learner:
         return dict(zip(losses[0], self.worker.add_up(mine).tolist(), strict=True))
 
     @cached_property
-    def _validation(self) -> list[Sample | Summarised]:
-        return [self.worker.fetch(sample) for sample in self.batches.validation()]
+    def _validation(self) -> list[Sample]:
+        return list(self.batches.validation())
 
     def optimiser_state(self) -> Weights:
         states = self.optimiser.state_dict()["state"].items()
@@ -115,6 +115,14 @@ class Learner:
             row, name = key.split("/")
             states.setdefault(int(row), {})[name] = torch.tensor(values)
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})
+
+
+def batches_of(job: Job, worker: Worker) -> RoadBatches | TrafficBatches | RouteBatches:
+    if isinstance(job.data, RoadData):
+        return RoadBatches(job.data, job.stage, frozen_gnn(job.shape, job.weights), worker)
+    if isinstance(job.data, TrafficData):
+        return TrafficBatches(job.data, job.stage, job.shape, worker)
+    return RouteBatches(job.data, job.stage, worker)
 
 
 def frozen_gnn(shape: Shape, weights: Weights) -> Gnn:

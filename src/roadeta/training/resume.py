@@ -40,9 +40,6 @@ class Resumable:
     def __call__(self, job: Job, log: Log, progress: Progress) -> Result:
         file = f"{self._folder}/{version('roadeta')}-{storage.fingerprint(job)}{ENDING}"
         self._used.append(file)
-        if self.settings.save_jobs:
-            with atomic_path(f"{self.settings.save_jobs}/{len(self._used)} {job.stage.name}.npz") as draft:
-                storage.save(job, draft)
         if saved := self._read(file):
             self.notes[:] = [f"Resumed an interrupted training at step {saved.step} of the stage '{job.stage.name}'."]
             log_losses(job.stage, saved.losses[1:], log)
@@ -67,7 +64,7 @@ class Resumable:
         with self._store() as store, TemporaryDirectory(prefix="roadeta-") as scratch:
             try:
                 store.get_file(file, str(copy := Path(scratch, "checkpoint.npz")))
-                return storage.load(Checkpoint, copy)
+                return storage.load(copy)
             except (FileNotFoundError, BadZipFile, EOFError):  # a power cut can leave a file without its content
                 return None
 

@@ -33,13 +33,13 @@ class RoadSampler:
         graph: Graph,
         segments: Array,
         turns: Array,
-        version: int,
+        fold: int,
         hidden: Array | None = None,
         plain: Array | None = None,
     ) -> RoadInputs:
         """`hidden` [supersegments] look as if never driven; `plain` [embeddings] lose only their embedding."""
         graph_inputs, history = self.graph_inputs, self.history
-        own, turned = _rows(history.segments[version], segments), _rows(history.turns[version], turns)
+        own, turned = _rows(history.segments[fold], segments), _rows(history.turns[fold], turns)
         embedding = graph_inputs.embedding[segments]
         if hidden is not None and plain is not None:
             unseen = hidden[graph_inputs.supersegment[segments]]
@@ -59,7 +59,7 @@ class RoadSampler:
         return RoadInputs(graph, *map(torch.from_numpy, arrays))
 
     @torch.no_grad()
-    def encode(self, gnn: Gnn, version: int) -> EncodedRoads:
+    def encode(self, gnn: Gnn, fold: int) -> EncodedRoads:
         """Every segment and turn, a part of the map at a time."""
         graph_inputs, count = self.graph_inputs, len(self.graph_inputs.segments)
         parts = []
@@ -67,7 +67,7 @@ class RoadSampler:
             stop = min(start + SEGMENTS_AT_ONCE, count)
             leaving = slice(*np.searchsorted(graph_inputs.turn_from, [start, stop]))
             graph, segments, turns = self.around(np.union1d(np.arange(start, stop), graph_inputs.turn_to[leaving]))
-            roads = gnn.roads(self.inputs(graph, segments, turns, version))
+            roads = gnn.roads(self.inputs(graph, segments, turns, fold))
             parts.append(roads.take(_between(segments, start, stop), _between(turns, leaving.start, leaving.stop)))
         return EncodedRoads(*(torch.cat(column) for column in zip(*parts, strict=True)))
 

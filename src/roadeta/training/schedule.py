@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from roadeta.core.settings import Settings
+from roadeta.live.inputs import KNOTS
+from roadeta.model.shape import Shape
 from roadeta.roads.timed_paths import TimedPaths
-from roadeta.training.job import HEADS, Stage
+from roadeta.training.job import Stage, TrafficData
 
-# A step's work, counted in steps of drives: a turn in the road encoder, a node in the traffic encoder, and overhead.
-TURN_WORK, NODE_WORK, DRIVE_WORK, STEP_WORK = 3, 12, 10, 30_000
-SEGMENTS_WORK, TRAFFIC_WORK = 2.4e8, 3.0e8
-FED_STEPS = 1.8  # a feed's dense reports have more to teach than a fleet's probes
+# A step's work, counted in steps of drives: a turn in the road encoder, a drive, and overhead.
+TURN_WORK, DRIVE_WORK, STEP_WORK, SEGMENTS_WORK = 3, 10, 30_000, 2.4e8
 FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 5000
-NODES_IN_BATCH = 10_000
+NODES_IN_BATCH, SNAPSHOTS, ROUTES_IN_BATCH = 7000, (2, 32), 512
+# The forecaster takes so many steps, and within them sees each node's observed slot about so often as a label.
+TRAFFIC_STEPS, FED_TRAFFIC_STEPS, TRAFFIC_PASSES, TRAFFIC_RATE = (300, 1000), (300, 1500), 80, 0.6
 HEAD_RATE, HEAD_DECAY = 0.4, 4  # the route head starts out trained, and then sees each trip many times
 
 
@@ -34,19 +36,18 @@ def segments_stage(spans: TimedPaths, trips: TimedPaths, turns: int, settings: S
 def routes_stage(trips: TimedPaths, settings: Settings) -> Stage:
     count = min(int(np.clip(trips.size / 400, 256, 2048)), trips.size)
     steps = min(MOST_ROUTE_STEPS, 12 * trips.size / max(count, 1))
-    stage = _stage("routes", HEADS, steps, 0, count, 0, settings)
+    stage = _stage("routes", ["head", "live_head"], steps, 0, count, 0, settings)
     return replace(stage, learning_rate=stage.learning_rate * HEAD_RATE, weight_decay=stage.weight_decay * HEAD_DECAY)
 
 
-def traffic_stage(
-    spans: TimedPaths, trips: TimedPaths, nodes: int, slots: int, settings: Settings, *, fed: bool
-) -> Stage:
-    snapshots = int(np.clip(NODES_IN_BATCH // nodes, 8, 32))
-    counts = _batch(spans, 30_000), _batch(trips, 50_000)
-    work = STEP_WORK + NODE_WORK * nodes * snapshots + _work(spans, counts[0]) + _work(trips, counts[1])
-    steps = min(TRAFFIC_WORK / work, 3 * slots / snapshots) * (FED_STEPS if fed else 1)
-    steps = min(steps, 10 * spans.size / counts[0])
-    return _stage("traffic", ["traffic", "live_head"], steps, *counts, snapshots, settings)
+def traffic_stage(data: TrafficData, shape: Shape, settings: Settings) -> Stage:
+    """A large map takes longer steps, not fewer."""
+    snapshots = int(np.clip(NODES_IN_BATCH // len(data.graph.fed), *SNAPSHOTS))
+    labels = min(float(data.labels.sums[:, 0].sum()), len(data.labels.slot))
+    steps = TRAFFIC_PASSES * labels / (NODES_IN_BATCH * len(KNOTS))
+    steps = np.clip(steps, *(FED_TRAFFIC_STEPS if shape.has_feed else TRAFFIC_STEPS))
+    stage = _stage("traffic", ["traffic", "live_head"], steps, 0, ROUTES_IN_BATCH, snapshots, settings)
+    return replace(stage, learning_rate=stage.learning_rate * TRAFFIC_RATE)
 
 
 def _work(drives: TimedPaths, count: int) -> float:

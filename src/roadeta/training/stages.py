@@ -1,36 +1,35 @@
-"""Training, as a list of named stages."""
+"""Training, as a list of named stages. Each takes what has been learned so far, and returns it with its own part."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from roadeta.core.calendar import SLOT_S, SLOTS_PER_DAY
+from roadeta.core.calendar import HOLIDAY, SLOT_S
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.history.features import FOLDS
 from roadeta.history.fit import passes_of
-from roadeta.inference.estimator import Estimator, LiveStore
-from roadeta.inference.observations import live_events
+from roadeta.history.season import Season, fit_season
 from roadeta.inference.planning import Planning
 from roadeta.inference.trained import TrainedModel
-from roadeta.live.graph import build_live_graph
-from roadeta.live.series import join_series
+from roadeta.live.inputs import OFFSETS
+from roadeta.live.store import LiveStore
 from roadeta.roads.network import Network
 from roadeta.roads.routing.router import Router
 from roadeta.training import schedule
 from roadeta.training.calibrate import calibrate
-from roadeta.training.dataset import Dataset
-from roadeta.training.initialise import can_inherit, first_weights, lay_out, within_reach
-from roadeta.training.job import Job, LiveLog, Log, Result, Stage
-from roadeta.training.loop import frozen_gnn, train_loop
+from roadeta.training.initialise import can_inherit, first_state, within_reach
+from roadeta.training.job import Job, Log, Result, RoadData, RouteData, Stage, TrafficData
+from roadeta.training.loop import train_loop
+from roadeta.training.node_history import count_node_history
+from roadeta.training.replay import replay, sample_routes, summarise_routes
 from roadeta.training.route_choice import learn_costs
-from roadeta.training.sampler import RoadSampler
 from roadeta.training.split import first_slot
+from roadeta.training.state import State
 
 RunLoop = Callable[[Job, Log, Progress], Result]
 
@@ -39,8 +38,7 @@ WARM_STEPS, REFIT_STEPS, GENTLE_RATE = 0.2, 0.25, 0.4
 # If the segments stage peaks within this share of its steps, yet after so many passes over the data, it is run this
 # often in all and the weights are averaged.
 EARLY_SHARE, EARLY_PASSES, SHORT_RUNS = 0.6, 3, 4
-# The traffic stage learns from the latest days, up to so many observations and node-slots; a warm start from fewer.
-MOST_LIVE_ROWS, MOST_NODE_SLOTS = 8_000_000, 15_000_000
+MOST_SEASON_DRIVES = 500_000
 
 
 class Fitted(NamedTuple):
@@ -66,174 +64,157 @@ def fit_model(
     log: Log = no_log,
     progress: Progress = silent,
 ) -> Fitted:
-    """Train on these days. A `warm_start` lends its weights and supersegments, if its settings allow."""
-    parent = warm_start if warm_start and can_inherit(warm_start, settings) else None
+    """Train on these days. A `warm_start` lends its weights and supersegments, if its format and settings allow."""
+    days, rng = sorted(days, key=lambda day: day.date), np.random.default_rng(settings.seed)
     progress("examples and history", 0, 0)
-    training = Training(sorted(days, key=lambda day: day.date), router, settings, parent, run_loop, log, progress)
+    state, parent = first_state(days, network, settings, warm_start if can_inherit(warm_start, settings) else None, rng)
+    trainer = Trainer(settings, parent, rng, run_loop, log, progress)
     if parent is None:
-        training.fit_clock()
-    training.freeze_planner()
-    training.fit_segments()
-    training.fit_traffic()
-    training.fit_routes()
-    training.calibrate()
-    model = training.model()
-    held_out = replace(model, seen_until=training.dataset.split.validation_from * SLOT_S - 1e-3)
-    validation = training.validation_days()
-    if settings.training.refit:
-        training.refit()
-        model = training.model()
-    dropped = {"trips: an implausible duration for the route": training.dataset.implausible}
-    return Fitted(model, held_out, training.metrics, validation, {reason: n for reason, n in dropped.items() if n})
+        state = trainer.fit_clock(state)
+    state, planning = trainer.freeze_planner(state, router)
+    state = trainer.calibrate(trainer.fit_routes(trainer.fit_traffic(trainer.fit_segments(state))))
+
+    since, until = _period(days)
+    if parent:
+        since, until = min(since, parent.seen_since), max(until, parent.seen_until)
+
+    def model(state: State, until: float) -> TrainedModel:
+        coverage = passes_of(state.dataset.learned(state.dataset.sums()), network)[0].astype(np.float32)
+        parts = state.estimator(FOLDS), planning, state.dataset.attributes, settings, state.graph_inputs.supersegment
+        return TrainedModel(*parts, coverage, since, until)
+
+    start = state.dataset.split.validation_from
+    earlier = sum(first_slot(day, state.dataset.timetable.calendar.zone) <= start for day in days)
+    held_out = model(state, start * SLOT_S - 1e-3)
+    final = model(trainer.refit(state), until) if settings.training.refit else replace(held_out, seen_until=until)
+    metrics = {f"{name}/best_step": float(stage.steps) for name, stage in state.finished.items()}
+    metrics["calibration/spread"] = float(state.spread.mean())
+    dropped = {"trips: an implausible duration for the route": state.dataset.implausible}
+    return Fitted(final, held_out, metrics, days[max(earlier - 1, 0) :], {why: n for why, n in dropped.items() if n})
 
 
-@dataclass
-class Training:
-    """The state that the stages hand on."""
+@dataclass(frozen=True)
+class Trainer:
+    """The stages, and what they all run with."""
 
-    days: Sequence[Day]
-    router: Router
     settings: Settings
     parent: TrainedModel | None
+    rng: np.random.Generator
     run_loop: RunLoop
     log: Log
     progress: Progress
-    metrics: dict[str, float] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self.network, self.rng = self.router.network, np.random.default_rng(self.settings.seed)
-        self.dataset = Dataset.of(self.days, self.network, self.settings, self.parent, self.rng)
-        if self.parent and self.parent.network.fingerprint == self.network.fingerprint:
-            self.dataset = self.dataset.replanned(self.parent.planning)
-        self.graph_inputs, self.shape = lay_out(self.dataset, len(self.days), self.settings.gnn, self.parent)
-        self.weights = first_weights(self.shape, self.graph_inputs, self.dataset, self.settings.seed, self.parent)
-        self.count_history()
-        seen_s = self.coverage * self.history.segment_prior_s
-        nodes = self.settings.gnn.traffic_nodes
-        self.watch = build_live_graph(
-            self.network, self.graph_inputs.supersegment, seen_s, self.dataset.fed, self.turn_counts, nodes
-        )
-        self.live: LiveLog | None = None
-        self.spread = np.ones((2, 2))
-        self.finished: dict[str, Stage] = {}  # each with the number of steps that was best
-        self.exhausted = False  # further steps would fit noise
-
-    def count_history(self) -> None:
-        sums = self.dataset.learned(self.dataset.sums())
-        self.coverage, self.turn_counts = passes_of(sums, self.network)
-        self.history = self.dataset.history(self.graph_inputs.supersegment)
-
-    def fit_clock(self) -> None:
+    def fit_clock(self, state: State) -> State:
         """The clock and the route head, on history's own estimates. It gives the costly next stage a good start."""
-        self.run(schedule.clock_stage(self.dataset.sums(), self.dataset.trips(), self.settings))
+        data = _road_data(state)
+        return self._run(state, schedule.clock_stage(data.spans.drives, data.trips.drives, self.settings), data)
 
-    def fit_segments(self) -> None:
-        """Road encoder and clock, on the sums over spans. The route head joins in, on given and planned trips."""
-        stage = schedule.segments_stage(
-            self.dataset.sums(), self.dataset.trips(), self.network.turn_count, self.settings
-        )
-        start, best = self.weights, self.run(stage)
-        passes = best * stage.spans / max(self.dataset.sums().size, 1)
-        if self.parent or passes < EARLY_PASSES or best >= stage.steps * EARLY_SHARE:
-            return
-        # The data ran out before the budget did. Runs from one start differ mostly in the noise that they fit.
-        runs = [self.weights]
-        for again in range(1, SHORT_RUNS):
-            self.weights = start
-            name, seed = f"{stage.name} run {again + 1}", stage.seed + 1000 * again
-            self.run(replace(stage, name=name, steps=best * 4 // 3, seed=seed))
-            runs.append(self.weights)
-        self.weights = {name: np.mean([run[name] for run in runs], axis=0) for name in start}
-        self.exhausted = True
-
-    def freeze_planner(self) -> None:
-        """Fix the costs that will serve, and plan every trip with them."""
+    def freeze_planner(self, state: State, router: Router) -> tuple[State, Planning]:
+        """Fix the costs that will serve, plan every trip with them, and take the seasons out of the durations."""
         self.progress("planner", 0, 0)
-        dataset = self.dataset
-        costs = learn_costs(self.estimator(), self.router, dataset.attributes.default_codes, dataset.driven, self.rng)
-        self.planning = Planning(self.router, costs, dataset.timetable.calendar)
-        self.dataset = dataset.replanned(self.planning)
-        self.shape = within_reach(self.shape, self.dataset.learned(self.dataset.trips()), self.network)
-        if self.dataset.leans_on_plans:
-            self.count_history()
+        dataset = state.dataset
+        costs = learn_costs(state.estimator(FOLDS), router, dataset.attributes.default_codes, dataset.driven, self.rng)
+        planning = Planning(router, costs, dataset.timetable.calendar)
+        dataset = dataset.replanned(planning)
+        shape = within_reach(state.shape, dataset.learned(dataset.trips()), router.network)
+        state = self._with_season(replace(state, dataset=dataset, shape=shape))
+        is_stale = dataset.leans_on_plans or state.dataset.season.log_factor.any()
+        return state.recounted() if is_stale else state, planning
 
-    def fit_traffic(self) -> None:
-        """The live parts alone."""
-        self.progress("live features", 0, 0)
-        estimator, zone = cache(self.estimator), self.dataset.timetable.calendar.zone
-        events, rows, nodes, share = [], 0, len(self.watch.segment), WARM_STEPS if self.parent else 1
-        last = first_slot(self.days[-1], zone) + SLOTS_PER_DAY + 24
-        for day in reversed(self.days):
-            first = first_slot(day, zone)
-            seen = day.live().collect()
-            seen = day.trips().filter(source="trips").collect() if seen.is_empty() else seen
-            version = int(self.dataset.versions(np.array([first]))[0])
-            events.append(live_events(seen, estimator(version), self.dataset.attributes))
-            rows += len(seen)
-            enough = max(rows / MOST_LIVE_ROWS, (last - first) * nodes / MOST_NODE_SLOTS) > share
-            if enough and len(events) > 2 * len(self.validation_days()):
-                break
-        moments = self.dataset.timetable.calendar.moments(np.arange(first, last))
-        self.live = LiveLog(self.watch, join_series(events), np.array(first), moments)
-        drives, slots = (self.dataset.sums(), self.dataset.trips()), len(events) * SLOTS_PER_DAY
-        self.run(schedule.traffic_stage(*drives, nodes, slots, self.settings, fed=bool(self.dataset.fed.any())))
+    def fit_segments(self, state: State) -> State:
+        """Road encoder and clock, on the sums over spans. The route head joins in, on given and planned trips."""
+        data = _road_data(state)
+        stage = schedule.segments_stage(
+            data.spans.drives, data.trips.drives, len(data.graph_inputs.turns), self.settings
+        )
+        fitted = self._run(state, stage, data)
+        best = fitted.finished[stage.name].steps
+        passes = best * stage.spans / max(data.spans.drives.size, 1)
+        if self.parent or passes < EARLY_PASSES or best >= stage.steps * EARLY_SHARE:
+            return fitted
+        # The data ran out before the budget did. Runs from one start differ mostly in the noise that they fit.
+        runs = [fitted.weights]
+        for again in range(1, SHORT_RUNS):
+            name, seed = f"{stage.name} run {again + 1}", stage.seed + 1000 * again
+            runs.append(self._run(state, replace(stage, name=name, steps=best * 4 // 3, seed=seed), data).weights)
+        weights = {name: np.mean([run[name] for run in runs], axis=0) for name in state.weights}
+        return replace(fitted, weights=weights, exhausted=True)
 
-    def fit_routes(self) -> None:
-        """The route head, with and without live traffic, so that it does not put one day's jam down to the clock."""
-        self.run(schedule.routes_stage(self.dataset.trips(), self.settings))
+    def fit_traffic(self, state: State, stage: Stage | None = None) -> State:
+        """The forecaster, on every node's own future and on the routes that follow each snapshot."""
+        self.progress("live series", 0, 0)
+        dataset, replayed = state.dataset, replay(state.live_days, state.dataset, state.estimator)
+        history = count_node_history(state.live_graph, replayed, dataset, state.gnn, state.roads)
+        snapshots, trips = np.unique(replayed.series.slot), dataset.examples(dataset.trips())
+        if not len(snapshots) or not trips.drives.size or (folds := dataset.folds(snapshots))[0] == FOLDS:
+            return replace(state, node_history=history, series=replayed.series)
+        routes = sample_routes(trips, snapshots[0], state.estimator, self.rng)
+        moments = dataset.timetable.calendar.moments((snapshots[:, None] + OFFSETS).ravel()).reshape(-1, len(OFFSETS))
+        data = TrafficData(state.live_graph, history, *replayed, snapshots, folds, moments, routes)
+        state = replace(state, node_history=history, series=replayed.series)
+        return self._run(state, stage or schedule.traffic_stage(data, state.shape, self.settings), data)
 
-    def calibrate(self) -> None:
+    def fit_routes(self, state: State, stage: Stage | None = None) -> State:
+        """The heads, with and without live traffic, so that they do not put one day's jam down to the clock."""
+        self.progress("route sums", 0, 0)
+        if not (trips := state.dataset.examples(state.dataset.trips())).drives.size:
+            return state
+        data = summarise_routes(trips, state.series, state.estimator, self.rng)
+        return (
+            self._run(state, stage or schedule.routes_stage(trips.drives, self.settings), data)
+            if data.learned
+            else state
+        )
+
+    def calibrate(self, state: State) -> State:
+        """A warm start has few days that are new to it, so its parent's calibration counts for half."""
         self.progress("calibration", 0, 0)
-        trips = self.dataset.trips()
-        wanted = self.dataset.split.validates(trips.snapshot) & self.dataset.attributes.typical(trips.attributes)
-        store = LiveStore(self.live.events) if self.live else LiveStore()
-        self.spread = calibrate(self.estimator(), trips.where(wanted), store, self.rng)
-        self.metrics["calibration/spread"] = float(self.spread.mean())
+        dataset, trips = state.dataset, state.dataset.trips()
+        trips = trips.where(dataset.split.validates(trips.snapshot) & dataset.attributes.typical(trips.attributes))
+        ordinary = dataset.timetable.calendar.kinds(trips.snapshot) != HOLIDAY  # one would widen every day's ranges
+        trips = trips.where(ordinary | ~ordinary.any())
+        spreads = [calibrate(state.estimator(FOLDS), trips, LiveStore(state.series), self.rng)] if trips.size else []
+        spreads += [self.parent.estimator.spread] if self.parent else []
+        return replace(state, spread=np.mean(spreads, axis=0)) if spreads else state
 
-    def refit(self) -> None:
+    def refit(self, state: State) -> State:
         """Count the validation days into the history, and briefly go through the stages again with them."""
         self.progress("refit", 0, 0)
-        self.dataset = replace(self.dataset, refitting=True)
-        self.count_history()
-        if self.exhausted:
-            return
-        for stage in (self.finished[name] for name in ("segments", "traffic", "routes") if name in self.finished):
-            steps, rate = round(stage.steps * REFIT_STEPS), self.settings.training.learning_rate * GENTLE_RATE
-            self.run(replace(stage, name=f"{stage.name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1))
+        state = self._with_season(replace(state, dataset=replace(state.dataset, refitting=True))).recounted()
 
-    def run(self, stage: Stage) -> int:
-        """Returns the step that validated best."""
-        if self.parent and not self.dataset.refitting:
+        def again(name: str) -> Stage:
+            stage, rate = state.finished[name], self.settings.training.learning_rate * GENTLE_RATE
+            steps = 0 if state.exhausted else round(stage.steps * REFIT_STEPS)
+            return replace(stage, name=f"{name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1)
+
+        state = self._run(state, again("segments"), _road_data(state))
+        if "traffic" in state.finished:
+            state = self.fit_traffic(state, again("traffic"))
+        return self.fit_routes(state, again("routes")) if "routes" in state.finished and not state.exhausted else state
+
+    def _with_season(self, state: State) -> State:
+        drives = state.dataset.learned(state.dataset.sums())
+        drives = drives.take(np.sort(self.rng.permutation(drives.size)[:MOST_SEASON_DRIVES]))
+        usual_s = replace(state.estimator(FOLDS), season=Season.none()).drive_times(drives).mean_s
+        surprise = np.log((drives.duration_s + 30) / (usual_s + 30)).clip(-0.7, 0.7)
+        earlier = self.parent.estimator.season if self.parent else Season.none()
+        season = fit_season(drives.snapshot, drives.moment[drives.ptr[:-1]], surprise, earlier)
+        return replace(state, dataset=replace(state.dataset, season=season))
+
+    def _run(self, state: State, stage: Stage, data: RoadData | TrafficData | RouteData) -> State:
+        if self.parent and not state.dataset.refitting:
             steps = max(round(stage.steps * WARM_STEPS), 1)
             stage = replace(stage, steps=steps, learning_rate=stage.learning_rate * GENTLE_RATE)
-        if not stage.steps or not stage.spans + stage.trips:
-            return 0
-        sums, trips = self.dataset.sums(), self.dataset.trips()
-        lessons = [self.dataset.lessons(drives) for drives in (sums if stage.spans else sums.take(np.arange(0)), trips)]
-        live = self.live if "live_head" in stage.trains else None
-        job = Job(stage, self.shape, self.weights, self.graph_inputs, self.history, lessons[0], lessons[1], live)
-        self.weights, best = self.run_loop(job, self.log, self.progress)
-        if not self.dataset.refitting:
-            self.finished[stage.name] = replace(stage, steps=best)
-            self.metrics[f"{stage.name}/best_step"] = best
-        return best
+        if not stage.steps:
+            return state
+        weights, best = self.run_loop(Job(stage, state.shape, state.weights, data), self.log, self.progress)
+        return replace(state, weights=weights, finished=state.finished | {stage.name: replace(stage, steps=best)})
 
-    def validation_days(self) -> list[Day]:
-        zone, start = self.dataset.timetable.calendar.zone, self.dataset.split.validation_from
-        earlier = sum(first_slot(day, zone) <= start for day in self.days)
-        return list(self.days[max(earlier - 1, 0) :])
 
-    def estimator(self, version: int = FOLDS) -> Estimator:
-        gnn = frozen_gnn(self.shape, self.weights)
-        roads = RoadSampler(self.graph_inputs, self.history, self.shape.blocks).encode(gnn, version)
-        return Estimator(gnn, roads, self.dataset.timetable, self.watch, self.spread)
-
-    def model(self) -> TrainedModel:
-        since, until = _period(self.days)
-        if self.parent:
-            since, until = min(since, self.parent.seen_since), max(until, self.parent.seen_until)
-        parts = self.estimator(), self.planning, self.dataset.attributes, self.settings, self.graph_inputs.supersegment
-        return TrainedModel(*parts, self.coverage.astype(np.float32), since, until)
+def _road_data(state: State) -> RoadData:
+    dataset = state.dataset
+    spans, trips = (dataset.examples(dataset.out_of_season(drives)) for drives in (dataset.sums(), dataset.trips()))
+    return RoadData(state.graph_inputs, state.history, spans, trips)
 
 
 def _period(days: Sequence[Day]) -> tuple[float, float]:

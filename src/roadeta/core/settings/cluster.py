@@ -24,8 +24,6 @@ class ClusterSettings(Section):
     """On a GPU, run the graph blocks in bfloat16."""
     checkpoints: str | None = None
     """The folder or `s3://` URL for a training's checkpoints. The default is in `ROADETA_HOME`."""
-    save_jobs: str | None = None
-    """A folder or `s3://` URL in which to save each stage's arrays, which torch and DGL alone can train on."""
     search: dict[str, Choices] = Field(
         {
             "gnn.layer": ["message_passing", "gcn", "attention"],

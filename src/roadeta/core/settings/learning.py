@@ -14,18 +14,20 @@ class GnnSettings(Section):
     """How a road hears from its neighbours."""
     aggregate: Literal["sum", "mean", "max"] = "sum"
     """How `message_passing` combines messages."""
+    temporal: Literal["convolution", "none"] = "convolution"
+    """How the forecaster reads a road's last hour. `none` leaves it the newest five minutes and a mean."""
     blocks: int = Field(2, ge=1, le=8)
-    """Graph blocks in each encoder: how many turns away a road can see."""
+    """Graph blocks in the road encoder: how many turns away a road can see. The forecaster has one more."""
     hidden: int = Field(32, ge=8, le=512, multiple_of=8)
-    """The width of a road's state."""
+    """The width of a road's state, and of the forecaster. With a feed, the forecaster is twice as wide."""
     head_hidden: int = Field(96, ge=8, le=1024)
     """The width of the route head."""
     supersegment_segments: int = Field(20, ge=1)
     """The most segments in a supersegment. 1 does without supersegments."""
     supersegment_m: float = Field(2000, gt=0)
     """The greatest length of a supersegment."""
-    traffic_nodes: int = Field(800, ge=1)
-    """How many of the busiest supersegments have a live state of their own. The others share their nearest one's."""
+    traffic_nodes: int = Field(1500, ge=1)
+    """The most nodes that traffic is forecast for, besides a feed's segments. Quiet roads share a fifth of them."""
 
 
 class TrainingSettings(Section):

@@ -1,0 +1,182 @@
+"""Opens models of format 1, for inference only.
+
+Their encoded roads, clock and route head are today's, and are migrated. Their traffic encoder and live head have no
+successor, so their forward pass is here. It is evaluated at knots of the horizon, as today's is.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from roadeta.core.arrays import Array, owners
+from roadeta.core.calendar import MOMENT_FEATURES, SLOTS_PER_DAY, Calendar
+from roadeta.history.season import Season
+from roadeta.inference.estimator import GIVEN, PLANNED, Estimator
+from roadeta.inference.traffic import TRIP_WEIGHT, Surprises, known_series, snapshot_groups, vehicle_weight
+from roadeta.live.graph import LiveGraph
+from roadeta.live.series import CHANNELS, REACH_SLOTS, LiveSeries, RunningTotals, same_time
+from roadeta.model.decoder import CLOCK_WIDTH
+from roadeta.model.gnn import Gnn
+from roadeta.model.graph import Graph
+from roadeta.model.layers import Processor, State, mlp
+from roadeta.model.road_encoder import EncodedRoads
+from roadeta.model.route_head import SCORES, median_and_gaps, ordered_quantiles
+from roadeta.model.shape import Shape
+from roadeta.roads.timed_paths import TimedPaths, Timetable
+
+# All as format 1 had them.
+WINDOW_SLOTS = (1, 3, 6, 12, 24, 72, SLOTS_PER_DAY)
+WINDOW_FEATURES = (len(WINDOW_SLOTS) + 1) * 2 * CHANNELS
+LEARNED, LIVE_HIDDEN, MOST_CHANGE, MOST_LOG, SPAN_SCATTER = 8, 32, 0.6, 3.0, 0.25
+JAM_WINDOW, JAM_DOUBT, JAM_FROM, JAM_GAIN, JAM_SLOTS = 2, 4.0, 0.25, 1.4, 10.0
+
+KNOTS = (0, 1, 2, 3, 4, 6, 9, 12, 16, 24, 36, 54, REACH_SLOTS)
+RESPONSE_STEP = 0.05
+
+
+def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], timetable: Timetable) -> Estimator:
+    gnn = Gnn(Shape(**facts["shape"], temporal="none", has_feed=False))
+    encoder, head = TrafficEncoder(gnn.shape), LiveHead(gnn.shape)
+    for name, part in {"roads": nn.Module(), "traffic": encoder, "live_head": head}.items():
+        gnn.add_module(name, part)
+    weights = {
+        name: torch.from_numpy(values) for name, values in groups["gnn"].items() if not name.startswith("roads.")
+    }
+    gnn.requires_grad_(False).load_state_dict(weights)
+    no_floor = torch.zeros(timetable.network.segment_count)
+    roads = EncodedRoads(
+        **{name: torch.from_numpy(values) for name, values in groups["roads"].items()}, floor_s=no_floor
+    )
+    watch, responses = groups["watch"], encoder.responses(roads.state)
+    # A factor is now a node's, not a segment's. So each node is split by how strongly its segments respond.
+    strength = (responses.mean(1) / RESPONSE_STEP).round().numpy()
+    parts, node = np.unique(np.column_stack([watch["node"], strength]).astype(np.int64), axis=0, return_inverse=True)
+    graph = LiveGraph(
+        node.astype(np.int32), np.zeros(len(parts), bool), watch["source"], watch["target"], watch["edge_features"]
+    )
+    responses = torch.zeros(len(parts), LEARNED + 1).index_add(0, torch.from_numpy(node), responses)
+    split = Split(watch["node"], torch.tensor(parts[:, 0]), responses / torch.tensor(np.bincount(node))[:, None])
+    defaults = [
+        [value.lower() for value in values].index(default.lower()) + 1 if default else 0
+        for values, default in zip(facts["attributes"].values(), facts["default_attributes"].values(), strict=True)
+    ]
+    traffic = EncodedTraffic(gnn, encoder, graph, split, roads.state[watch["segment"]], timetable.calendar, defaults)
+    return Estimator(gnn, roads, timetable, Season.none(), traffic, groups["model"]["spread"][[GIVEN, PLANNED, GIVEN]])
+
+
+class Split(NamedTuple):
+    node: Array  # [segments]: in the encoder's graph
+    whole: Tensor  # [parts]: the node that each is a part of
+    responses: Tensor  # [parts, LEARNED + 1]
+
+
+class TrafficEncoder(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        width = shape.hidden
+        self.road = nn.Linear(width, width, bias=False)
+        self.recent = nn.Linear(WINDOW_FEATURES, width)
+        self.encode_node = nn.Sequential(nn.SiLU(), nn.Linear(width, width))
+        self.encode_edge = nn.Linear(2, width // 2)
+        self.encode_whole = mlp(WINDOW_FEATURES + CLOCK_WIDTH, width, width)
+        self.process = Processor(width, shape.blocks, shape.layer, shape.aggregate)
+        self.decode, self.direct = nn.Linear(width, LEARNED), nn.Linear(WINDOW_FEATURES, LEARNED, bias=False)
+        self.log_fade_slots = nn.Parameter(torch.empty(LEARNED))
+        self.gate, self.response = nn.Linear(CLOCK_WIDTH, LEARNED), nn.Linear(width, LEARNED)
+
+    def forward(self, graph: Graph, edges: Tensor, roads: Tensor, windows: Tensor, now: Tensor, then: Tensor) -> Tensor:
+        """`now` is the clock's state at each snapshot, and `then` at each of its knots."""
+        recent = _describe(windows)
+        nodes = self.encode_node(self.recent(recent) + self.road(roads)[:, None])
+        whole = self.encode_whole(torch.cat([_describe(windows.sum(0) / 30), now], -1))
+        nodes = self.process(graph, State(nodes, self.encode_edge(edges)[:, None], whole)).nodes
+        weight, surprise = windows[..., JAM_WINDOW, :2].split(1, -1)
+        jam = JAM_GAIN * functional.relu(surprise / (weight + JAM_DOUBT) - JAM_FROM)
+        state = torch.cat([(self.decode(nodes) + self.direct(recent)) / 5, jam], -1)
+
+        ahead, fade_slots = (
+            torch.tensor(KNOTS)[:, None],
+            functional.pad(self.log_fade_slots.exp(), (0, 1), value=JAM_SLOTS),
+        )
+        left = torch.exp(-ahead / fade_slots) * (1 - (ahead / REACH_SLOTS) ** 2)
+        return state[:, :, None] * (left * (1 + functional.pad(self.gate(then), (0, 1))))
+
+    def responses(self, roads: Tensor) -> Tensor:
+        return functional.pad(0.5 + self.response(roads) / 2, (0, 1), value=1)
+
+
+def _describe(windows: Tensor) -> Tensor:
+    weight, surprise, rank = windows.unflatten(-1, (2, CHANNELS)).unbind(-1)
+    return torch.stack([torch.log1p(weight) / 3, 6 * surprise / (weight + 2), 3 * rank / (weight + 2)], -1).flatten(-3)
+
+
+class LiveHead(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.mean_out, self.direct, self.live = (
+            nn.Linear(LEARNED + 2, outputs, bias=False) for outputs in (1, len(SCORES), LIVE_HIDDEN)
+        )
+        self.route = nn.Linear(shape.head_hidden // 2, LIVE_HIDDEN)
+        self.out = nn.Linear(LIVE_HIDDEN, len(SCORES), bias=False)
+
+    def log_mean(self, state: Tensor) -> Tensor:
+        return self.mean_out(state.clamp(-MOST_CHANGE, MOST_CHANGE))[:, 0]
+
+    def log_quantiles(self, raw: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
+        route, change = self.route(hidden), state.clamp(-MOST_CHANGE, MOST_CHANGE)
+        moves = self.out(functional.silu(route + self.live(8 * change)) - functional.silu(route))
+        moves = moves + self.direct(4 * change)
+        scatter = functional.softplus(raw[:, 1:]).mean(-1, keepdim=True)
+        return ordered_quantiles(*median_and_gaps(raw + torch.cat([2 * scatter * moves[:, :1], moves[:, 1:]], -1)))
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedTraffic:
+    gnn: Gnn
+    encoder: TrafficEncoder
+    graph: LiveGraph
+    split: Split
+    roads: Tensor  # [nodes, hidden]: the state of each node's busiest segment
+    calendar: Calendar
+    defaults: list[int]  # the attributes' codes
+    knots: tuple[int, ...] = KNOTS
+
+    def series(self, frame: pl.DataFrame, drives: TimedPaths, typical: Array, estimator: Estimator) -> LiveSeries:
+        step_s, is_feed = estimator.step_times(drives), (frame["source"] == "feed").to_numpy()
+        usual_s, scatter = np.bincount(owners(drives.ptr), step_s, drives.size), np.full(drives.size, SPAN_SCATTER)
+        times = estimator.drive_times(drives.where(judged := drives.whole | is_feed))
+        usual_s[judged] = times.quantile(0.5)
+        scatter[judged] = np.log((times.quantile(0.75) + 1) / (times.quantile(0.25) + 1)) / 2 + 0.01
+        minutes = np.minimum(drives.duration_s + usual_s, 4 * usual_s + 120) / 120
+        weight = np.where(is_feed, vehicle_weight(frame), minutes * np.where(drives.whole, TRIP_WEIGHT, 1))
+        slack_s = 0.1 * (usual_s + drives.duration_s) + 1
+        surprise = np.log((drives.duration_s + slack_s) / (usual_s + slack_s))
+        seen = Surprises(step_s, surprise.clip(-1.5, 1.5), weight, is_feed)
+        return known_series(frame, drives, typical, seen, np.tanh(surprise / scatter), self.split.node)
+
+    def forecast(self, series: LiveSeries, snapshots: Array) -> Array:
+        earlier_days = [same_time(day + 1) for day in range(self.gnn.shape.live_days)]
+        periods = [*([(0, slots)] for slots in WINDOW_SLOTS), earlier_days]
+        totals, states = RunningTotals.of(series, snapshots, len(self.roads), periods), []
+        for some in snapshot_groups(snapshots, len(self.roads)):
+            now = self._clock(some, [0] * len(self.defaults))
+            then = self._clock((some[:, None] + KNOTS).ravel(), self.defaults).unflatten(0, (len(some), -1))
+            windows, edges = totals.windows(torch.from_numpy(some)), torch.tensor(self.graph.edge_features)
+            state = self.encoder(self._graph, edges, self.roads, windows, now, then)[self.split.whole].transpose(0, 1)
+            log_factor = (state * self.split.responses[:, None]).sum(-1, True).clamp(-MOST_LOG, MOST_LOG)
+            states.append(torch.cat([log_factor, state], -1))
+        return torch.cat(states).contiguous().numpy()
+
+    def _clock(self, slots: Array, attributes: list[int]) -> Tensor:
+        moments = torch.from_numpy(MOMENT_FEATURES[self.calendar.moments(slots)])
+        return self.gnn.clock(moments, torch.tensor([attributes], dtype=torch.int64).expand(len(slots), -1)).state
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph.of(self.graph.source, self.graph.target, len(self.roads))

@@ -1,0 +1,211 @@
+"""Drives paths on the predicted clock: each step is timed for the slot in which the steps before it end.
+
+A step is part of a segment, and the turn out of it. Many routes may share a path, as those of a matrix share their
+legs. In each slot one running sum along the path serves them all, and each takes the stretch that it drives then.
+Whole milliseconds add up exactly, so a route's clock is the same however it is cut into legs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from roadeta.core.arrays import Array
+from roadeta.core.calendar import SLOT_S
+from roadeta.history.floor import above_floor
+from roadeta.model.decoder import MOST_LOG_S
+from roadeta.model.forecaster import FACTOR
+
+SLOT_MS = 1000 * SLOT_S
+MOST_LOG_FACTOR = 4.0  # a motorway at walking pace
+# The first columns of a sum. The road's facts, its state and the live state follow, in that order.
+USUAL_S, TURN_S, DRIVING_S = range(3)
+SECONDS = 3
+
+_above_floor = njit(above_floor, inline="always")
+
+
+class RoadTables(NamedTuple):
+    """`EncodedRoads` as arrays. Tables that are not wanted in the sums may have no columns."""
+
+    segment: Array
+    turn: Array
+    floor_s: Array
+    facts: Array
+    state: Array
+    node: Array  # [segments]: in the live graph
+
+
+class Steps(NamedTuple):
+    """As in `TimedPaths`."""
+
+    ptr: Array
+    segment: Array
+    turn: Array
+    fraction: Array
+
+
+class Slots(NamedTuple):
+    """The clock and the traffic that each path meets, slot by slot from its first."""
+
+    # [paths]
+    first: Array  # its first entry
+    entries: Array  # how many it has. Past them, the last one stands
+    forecast: Array  # which it uses
+    ahead: Array  # of its first slot, after that forecast's snapshot
+    # [entries]
+    clock: Array  # a row of `mix`
+    season: Array  # a factor
+    mix: Array
+    forecasts: Array  # [forecasts, nodes, knots, width]; no width without live data
+    # [horizons]: where each lies among the knots
+    knot: Array
+    share: Array
+
+
+def sum_width(roads: RoadTables, slots: Slots) -> int:
+    return SECONDS + roads.facts.shape[1] + roads.state.shape[1] + slots.forecasts.shape[3]
+
+
+@njit(cache=True, nogil=True)
+def drive(
+    roads: RoadTables, steps: Steps, slots: Slots, path: Array, now_ms: Array, sums: Array, step_s: Array
+) -> None:
+    """Each route drives its `path`, if it has one, which advances its `now_ms` and adds to its `sums`.
+
+    Time is counted from the start of the path's first slot. `step_s` [steps] is filled too, unless it is empty.
+    """
+    longest = 0
+    for each in path:
+        longest = max(longest, steps.ptr[each + 1] - steps.ptr[each] if each >= 0 else 0)
+    running, elapsed_ms = np.zeros((longest + 1, sums.shape[1]), np.float32), np.zeros(longest + 1, np.int64)
+    routes, reached = np.empty(len(path), np.int64), np.empty(len(path), np.int64)
+    first_routes, next_route = _chain(path, len(steps.ptr) - 1)
+    for route in first_routes:
+        own, count = path[route], 0
+        end = steps.ptr[own + 1]
+        while route >= 0:
+            routes[count], reached[count] = route, steps.ptr[own]
+            route, count = next_route[route], count + 1
+        while count:
+            earliest = now_ms[routes[0]]
+            for i in range(1, count):
+                earliest = min(earliest, now_ms[routes[i]])
+            slot, low, lead = earliest // SLOT_MS, end, 0
+            over_ms = (slot + 1) * SLOT_MS
+            for i in range(count):
+                if now_ms[routes[i]] < over_ms:
+                    low, lead = min(low, reached[i]), max(lead, reached[i])
+            high = _run(roads, steps, slots, own, slot, low, lead, over_ms - earliest, running, elapsed_ms, step_s)
+
+            unfinished = 0
+            for i in range(count):
+                route, until = routes[i], reached[i]
+                if now_ms[route] < over_ms:
+                    since = until - low
+                    taken = _count_below(elapsed_ms, since, high - low, over_ms - now_ms[route] + elapsed_ms[since])
+                    for column in range(sums.shape[1]):
+                        sums[route, column] += running[since + taken, column] - running[since, column]
+                    now_ms[route] += elapsed_ms[since + taken] - elapsed_ms[since]
+                    until += taken
+                routes[unfinished], reached[unfinished] = route, until
+                unfinished += until < end
+            count = unfinished
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "afn", "nsz", "ninf"}, error_model="numpy")
+def _run(
+    roads: RoadTables,
+    steps: Steps,
+    slots: Slots,
+    path: int,
+    slot: int,
+    low: int,
+    lead: int,
+    left_ms: int,
+    running: Array,
+    elapsed_ms: Array,
+    step_s: Array,
+) -> int:
+    """Set row `n` to the sum of the `n` steps from `low` on, until `left_ms` have passed since the step `lead`."""
+    entry = slots.first[path] + min(slot, slots.entries[path] - 1)
+    clock, season, end = slots.clock[entry], slots.season[entry], steps.ptr[path + 1]
+    ahead, forecast = min(slots.ahead[path] + slot, len(slots.knot) - 1), slots.forecast[path]
+    knot, share, forecasts = slots.knot[ahead], slots.share[ahead], slots.forecasts
+    state_at = SECONDS + roads.facts.shape[1]
+    live_at = state_at + roads.state.shape[1]
+    for step in range(low, end):
+        n, segment, fraction = step - low, steps.segment[step], steps.fraction[step]
+        if step > lead and elapsed_ms[n] - elapsed_ms[lead - low] >= left_ms:
+            return step
+        floor_s, onto, turn_s = roads.floor_s[segment], segment, np.float32(0)
+        segment_s = np.float32(_above_floor(_seconds(roads.segment, segment, slots.mix, clock), floor_s)) * fraction
+        if step + 1 < end and steps.turn[step + 1] >= 0:
+            onto, turn_s = steps.segment[step + 1], _seconds(roads.turn, steps.turn[step + 1], slots.mix, clock)
+        node, factor = roads.node[segment], season
+        if forecasts.shape[3]:
+            before, after = forecasts[forecast, node, knot, FACTOR], forecasts[forecast, node, knot + 1, FACTOR]
+            factor *= math.exp(min(before + share * (after - before), np.float32(MOST_LOG_FACTOR)))
+        driving_s = max(segment_s * factor, floor_s * fraction) + turn_s * factor
+        if len(step_s):
+            step_s[step] = driving_s
+
+        elapsed_ms[n + 1] = elapsed_ms[n] + int(driving_s * np.float32(1000))
+        running[n + 1, USUAL_S] = running[n, USUAL_S] + (segment_s + turn_s)
+        running[n + 1, TURN_S] = running[n, TURN_S] + turn_s
+        running[n + 1, DRIVING_S] = running[n, DRIVING_S] + driving_s
+        for i in range(roads.facts.shape[1]):
+            running[n + 1, SECONDS + i] = running[n, SECONDS + i] + fraction * roads.facts[segment, i]
+        last, new, here, there = (
+            running[n, state_at:],
+            running[n + 1, state_at:],
+            roads.state[segment],
+            roads.state[onto],
+        )
+        for i in range(len(here)):
+            new[i] = last[i] + segment_s * here[i] + turn_s * there[i]
+        for i in range(forecasts.shape[3]):
+            before, after = forecasts[forecast, node, knot, i], forecasts[forecast, node, knot + 1, i]
+            running[n + 1, live_at + i] = running[n, live_at + i] + driving_s * (before + share * (after - before))
+    return end
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _seconds(patterns: Array, row: int, mix: Array, clock: int) -> np.float32:
+    """`model.decoder.seconds`, for one row."""
+    log_s = np.float32(0)
+    for i in range(patterns.shape[1]):
+        log_s += patterns[row, i] * mix[clock, i]
+    return np.float32(math.exp(min(max(log_s, np.float32(-MOST_LOG_S)), np.float32(MOST_LOG_S))))
+
+
+@njit(cache=True, nogil=True)
+def _chain(path: Array, paths: int) -> tuple[Array, Array]:
+    """The routes of each path in use as a linked list: the first routes, and for each route the next one or -1."""
+    last_route, next_route = np.empty(paths, np.int64), np.empty(len(path), np.int64)
+    first_routes, count = np.empty(len(path), np.int64), 0
+    for each in path:
+        last_route[each] = -1
+    for route, each in enumerate(path):
+        if each < 0:
+            continue
+        if last_route[each] < 0:
+            first_routes[count] = route
+            count += 1
+        else:
+            next_route[last_route[each]] = route
+        last_route[each], next_route[route] = route, -1
+    return first_routes[:count], next_route
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _count_below(elapsed_ms: Array, start: int, stop: int, limit_ms: int) -> int:
+    """How many of these steps are reached before the limit. Bisects without a branch to mispredict."""
+    if elapsed_ms[stop - 1] < limit_ms:
+        return stop - start
+    low, size = start, stop - start
+    while size > 1:
+        half = size // 2
+        low, size = low + half * (elapsed_ms[low + half - 1] < limit_ms), size - half
+    return low - start
