@@ -88,3 +88,44 @@ def test_one_that_answers_fewer_rows_fails():
 
 def test_one_that_answers_with_no_number_fails():
     assert objections(answers(bias_s=lambda row: np.where(row == 5, np.nan, 0)))
+
+
+def test_slightly_worse_nights_do_not_add_up():
+    def after(nights):  # each is about 0.7% worse than the one before
+        return answers(bias_s=12 * nights**0.5, noise_s=0)
+
+    settings = NightlySettings()
+    assert not any(decide(after(night + 1), after(night), settings).objections for night in range(3))
+    assert decide(after(1), after(0), settings).keeps_reference
+    (objection,) = decide(after(3), after(2), settings, reference=after(0)).objections
+    assert objection.startswith("against the reference")
+
+
+def test_losses_in_a_slice_do_not_add_up():
+    def off_at_eight(by_s):
+        return answers(bias_s=lambda row: by_s * (row // 250 == 8), noise_s=0)
+
+    decision = decide(off_at_eight(81), off_at_eight(80), NightlySettings(max_worse_pct=5), reference=off_at_eight(0))
+    (objection,) = decision.objections
+    assert objection.startswith("against the reference")
+    assert objection.endswith("in the slice hour 8")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_neither_objects_nor_moves_the_reference(seed):
+    decision = decide(answers(seed=seed), answers(seed=98), NightlySettings(), reference=answers(seed=99))
+    assert (decision.objections, decision.keeps_reference) == ([], True)
+
+
+def test_one_that_clearly_beats_the_reference_takes_its_place():
+    decision = decide(answers(), answers(seed=98), NightlySettings(), reference=answers(bias_s=45, seed=99))
+    assert (decision.objections, decision.keeps_reference) == ([], False)
+
+
+def test_the_reference_does_not_keep_a_clearly_worse_champion_in_service():
+    decision = decide(answers(bias_s=30), answers(bias_s=80, seed=98), NightlySettings(), reference=answers(seed=99))
+    assert (decision.objections, decision.keeps_reference) == ([], True)
+
+
+def test_one_that_fails_is_its_own_reference_if_promoted_by_hand():
+    assert not decide(answers(bias_s=45), answers(seed=99), NightlySettings()).keeps_reference

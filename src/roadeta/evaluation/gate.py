@@ -1,4 +1,8 @@
-"""Decides whether a challenger may replace the champion, from their answers on a day that neither has learned from."""
+"""Decides whether a challenger may replace the champion, from their answers on a day that neither has learned from.
+
+Small losses against one champion after another would add up. So the challenger must also match the **reference**: the
+last of its ancestors that was clearly better than the reference before it.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +17,7 @@ from roadeta.evaluation.assessment import SHARED_TRAFFIC_S, Assessment
 from roadeta.evaluation.slices import MOST_LISTED_VALUES
 
 COVERAGE_PCT = 80.0  # of the p10 to p90 range
-SLICE_CONFIDENCE = 0.998  # a day has dozens of slices, and none should object by chance
+BEYOND_CHANCE = 0.998  # a day has dozens of slices and a year hundreds of nights, and none should stand out by chance
 FEWEST_ROWS = 10
 LEAST_ANSWERED = 0.95  # of the rows that the champion answers: a new map may have lost a few roads, but not a district
 
@@ -25,10 +29,17 @@ class Decision(NamedTuple):
 
     objections: list[str]
     figures: dict[str, float]
+    keeps_reference: bool = False  # if not, the challenger is the reference once it is the champion
 
 
-def decide(challenger: Assessment, champion: Assessment, settings: NightlySettings, seed: int = 0) -> Decision:
-    """Compare the two on the rows that both answered."""
+def decide(
+    challenger: Assessment,
+    champion: Assessment,
+    settings: NightlySettings,
+    seed: int = 0,
+    reference: Assessment | None = None,
+) -> Decision:
+    """Compare them on the rows that both answered. Without a `reference`, the champion is the reference."""
     if unanswered := len(challenger.rows) - len(challenger.rows.filter(_IS_ANSWERED)):
         return Decision([f"{unanswered:,} of its answers are not numbers"], {})
     pairs = _paired(challenger.rows, champion.rows.filter(_IS_ANSWERED))
@@ -56,7 +67,18 @@ def decide(challenger: Assessment, champion: Assessment, settings: NightlySettin
         objections.append(f"its p10–p90 range held {figures['coverage_pct']:.0f}% of the time, not 80%")
     if (answered := len(challenger.rows) / len(champion.rows)) < LEAST_ANSWERED:
         objections.append(f"it answers only {answered:.0%} as many rows")
-    return Decision(objections, figures)
+
+    with_reference = _paired(challenger.rows, reference.rows.filter(_IS_ANSWERED)) if reference else pairs
+    if len(with_reference) < FEWEST_ROWS:
+        return Decision(objections, figures)
+    behind = _worse_pct(with_reference, BEYOND_CHANCE, seed)
+    figures["worse_than_reference_pct"] = behind.mean
+    # A clear gain on the champion adds no loss, and holding it back would keep the worst of the three in service.
+    if reference and _worse_pct(pairs, BEYOND_CHANCE, seed).high >= 0:
+        losses = [f"{behind.mean:.1f}% worse overall"] if behind.mean > settings.max_worse_pct else []
+        losses += _worse_slices(with_reference, challenger.slice_names, settings, seed)
+        objections += [f"against the reference, {loss}" for loss in losses]
+    return Decision(objections, figures, keeps_reference=not objections and behind.high >= 0)
 
 
 def _paired(challenger: pl.DataFrame, champion: pl.DataFrame) -> pl.DataFrame:
@@ -88,7 +110,7 @@ def _worse_slices(pairs: pl.DataFrame, names: list[str], settings: NightlySettin
         for (value,), rows in pairs.group_by(name, maintain_order=True):
             if len(rows) < settings.min_slice_rows or rows["error_s"].sum() <= rows["champion_error_s"].sum():
                 continue
-            worse = _worse_pct(rows, SLICE_CONFIDENCE, seed)
+            worse = _worse_pct(rows, BEYOND_CHANCE, seed)
             if worse.low > settings.max_slice_worse_pct:
                 label = f"{name.removeprefix(attribute_column(''))} {'(one value)' if is_private else value}"
                 yield f"{worse.mean:.1f}% worse in the slice {label}"

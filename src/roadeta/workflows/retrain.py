@@ -1,6 +1,7 @@
 """`roadeta retrain`: learn from what is new, and promote the result only if it is no worse."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -34,6 +35,8 @@ from roadeta.workflows.intake import Intake, record_faults, take_in
 from roadeta.workflows.models import hold_note
 from roadeta.workflows.observe import observe_days
 from roadeta.workflows.train import train_on
+
+REFERENCE = "reference"  # a tag on a version: the one that its challengers must also match, if not itself
 
 
 def retrain(settings: Settings, progress: Progress = silent) -> Outcome:
@@ -114,10 +117,13 @@ class Challenge:
         tags = {"parent": str(self.champion.number)}
         with start_run(self.registry, settings, "retrain") as run:
             if defence := self._defend(parent, run):
+                reference, standard = self._reference()
                 model = self._fit(days[:-1], parent, run)
                 attack = assess(model, days[-1:], progress=self.progress)
-                decision, metrics = decide(attack, defence, settings.nightly, settings.seed), attack.metrics
-                tags["gate.day"] = days[-1].date.isoformat()
+                decision, metrics = decide(attack, defence, settings.nightly, settings.seed, standard), attack.metrics
+                tags |= {"gate.day": days[-1].date.isoformat(), "gate.reference": str(reference.number)}
+                if decision.keeps_reference:
+                    tags[REFERENCE] = str(reference.number)
                 with TemporaryDirectory(prefix="roadeta-") as scratch:
                     write_report(report := Path(scratch, "report.html"), attack, model, self.intake.dropped)
                     run.log_file(report)
@@ -133,22 +139,35 @@ class Challenge:
 
     def _defend(self, parent: TrainedModel, run: Run) -> Assessment | None:
         """Judge the champion on the latest day and log its error, unless it has learned from that day."""
+        if defence := self._judge(parent):
+            errors = {f"champion/{name}": figure for name, figure in defence.metrics.items()}
+            run.log(errors)
+            log_drift(self.registry, self.intake.days[-1].date, errors | {"champion/version": self.champion.number})
+        return defence
+
+    def _reference(self) -> tuple[Version, Assessment | None]:
+        """The champion's reference and its answers. If that is gone, or no longer fits the data, the champion is it."""
+        if REFERENCE in self.champion.tags:
+            with suppress(InputError):
+                reference = self.registry.find(self.champion.tags[REFERENCE])
+                if standard := self._judge(read_model(version_folder(self.registry, reference))):
+                    return reference, standard
+        return self.champion, None
+
+    def _judge(self, model: TrainedModel) -> Assessment | None:
+        """An earlier model's answers on the latest day, unless it has learned from that day."""
         settings, day = self.intake.settings, self.intake.days[-1]
-        if len(self.intake.days) < 2 or parent.seen_until > parse_time(day.date, parent.zone) + 43_200:
+        if len(self.intake.days) < 2 or model.seen_until > parse_time(day.date, model.zone) + 43_200:
             return None
         if (
-            parent.network.fingerprint != self.router.network.fingerprint
-            or parent.settings.attribute != settings.attribute
+            model.network.fingerprint != self.router.network.fingerprint
+            or model.settings.attribute != settings.attribute
         ):
-            period = {"since": day.date, "until": day.date + timedelta(days=1), "attribute": parent.settings.attribute}
-            (day,), _ = observe_days(settings.model_copy(update=period), parent.network, parent.router, self.progress)
-        if cases_of(day).filter(pl.col("start_at") >= parent.seen_until).head(1).collect().is_empty():
+            period = {"since": day.date, "until": day.date + timedelta(days=1), "attribute": model.settings.attribute}
+            (day,), _ = observe_days(settings.model_copy(update=period), model.network, model.router, self.progress)
+        if cases_of(day).filter(pl.col("start_at") >= model.seen_until).head(1).collect().is_empty():
             return None
-        defence = assess(parent, [day], quick=True, progress=self.progress)
-        errors = {f"champion/{name}": figure for name, figure in defence.metrics.items()}
-        run.log(errors)
-        log_drift(self.registry, day.date, errors | {"champion/version": self.champion.number})
-        return defence
+        return assess(model, [day], quick=True, progress=self.progress)
 
     def _fit(self, days: list[Day], parent: TrainedModel, run: Run) -> TrainedModel:
         settings, router = self.intake.settings, self.router

@@ -26,7 +26,7 @@ class NightlySettings(Section):
     """A day is set aside if its speeds are higher or lower than usual by more than this factor."""
 
     max_worse_pct: float = Field(1.0, ge=0)
-    """No promotion if the challenger's mean absolute error is this much above the champion's."""
+    """No promotion if the challenger's mean absolute error is this much above the champion's or the reference's."""
     max_doubt_pct: float = Field(5.0, ge=0)
     """No promotion if the test day is too small to rule out that the challenger is this much worse."""
     max_slice_worse_pct: float = Field(3.0, ge=0)
