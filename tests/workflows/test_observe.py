@@ -56,6 +56,15 @@ def test_other_settings_are_not_served_from_the_cache(days_of, three_days):
     assert matched == [3, 4, 5]
 
 
+def test_another_release_matches_again_but_gives_the_same_fingerprints(days_of, three_days, monkeypatch):
+    before, _ = days_of(points=three_days)
+    monkeypatch.setattr("roadeta.workflows.observe.version", lambda _: "99")
+    matched = []
+    after, _ = days_of(noting(matched), points=three_days)
+    assert matched == [3, 4, 5]
+    assert [day.fingerprint for day in after] == [day.fingerprint for day in before]
+
+
 def test_a_drive_across_midnight_is_counted_once_and_kept_whole(days_of):
     midnight = datetime(2024, 6, 4, tzinfo=ZoneInfo("Europe/Berlin")).timestamp()
     points = drive("jGBCc", start=midnight - 25)

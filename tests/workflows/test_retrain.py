@@ -1,4 +1,6 @@
+import json
 from datetime import timedelta
+from pathlib import Path
 
 import osmium
 import polars as pl
@@ -6,7 +8,7 @@ import pytest
 
 import roadeta
 from roadeta.core.errors import InputError
-from roadeta.registry.models import load_model
+from roadeta.registry.models import load_model, model_folder
 from roadeta.registry.versions import open_registry
 from roadeta.workflows import models
 from tests.depot import NAME, Depot, aliases, day, versions
@@ -181,6 +183,15 @@ def test_a_first_night_on_a_feed_leaves_out_a_day_in_the_wrong_units(first_night
     outcome = depot.night()
     assert outcome.frame.row(0) == ("trained", 1, 1)
     assert [note[:42] for note in outcome.notes if "aside" in note] == [f"Set aside {day(1)}. feed: speeds are 0.6"]
+
+
+def test_days_with_the_first_releases_fingerprints_are_neither_new_nor_checked(depot):
+    released = json.loads((Path(__file__).parents[1] / "fixtures/format1/model/roadeta.json").read_text())
+    del released["days"][str(day(3))]
+    (model_folder(NAME) / "roadeta.json").write_text(json.dumps(released))
+    outcome = depot.land(1, trips=doubled).night()
+    assert (outcome.frame.row(0), outcome.needs_attention) == (("nothing", None, 1), False)
+    assert depot.land(3).night().frame.row(0) == ("promoted", 2, 2)
 
 
 def test_the_python_function_returns_what_was_done(depot):

@@ -10,6 +10,7 @@ from roadeta.core.observations import ENDS, Day
 from roadeta.core.paths import Paths
 from roadeta.inference.estimator import Trips
 from roadeta.inference.trained import TrainedModel
+from roadeta.roads.hashing import hash_rows
 
 IS_FEED = pl.col("source") == "feed"
 IS_LOGGED_TRIP = pl.col("source") == "trips"
@@ -23,7 +24,8 @@ def cases_of(day: Day) -> pl.LazyFrame:
 
 def sample_sources(cases: pl.DataFrame, most: int) -> pl.DataFrame:
     """At most this many rows of each source, chosen by their values, so that two models are asked about the same."""
-    return cases.filter(pl.struct("start_at", "duration_s").hash().rank("ordinal").over("source") <= most)
+    lot = pl.Series(hash_rows(cases.select("start_at", "duration_s")))
+    return cases.with_columns(lot=lot).filter(pl.col("lot").rank("ordinal").over("source") <= most).drop("lot")
 
 
 def live_of(days: Sequence[Day]) -> pl.LazyFrame:

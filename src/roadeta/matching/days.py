@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from roadeta.core.observations import ENDS
@@ -14,6 +13,7 @@ from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.logs import observe_feed, observe_trips
 from roadeta.matching.observe import TIME_COLUMN, Observed, observe_points, on_free_flow, schema_with, stack
+from roadeta.roads.hashing import hash_rows
 from roadeta.roads.network import Network
 
 if TYPE_CHECKING:
@@ -32,13 +32,23 @@ class DayRows(NamedTuple):
         return self.tables[kind].filter(pl.col(TIME_COLUMN[kind]).is_between(self.since, self.until, closed="left"))
 
     def fingerprint(self, recipe: str) -> str:
-        """A hash of `recipe` and the rows, in whatever order and from whichever files they came."""
-        digest = hashlib.sha256(f"{recipe} {self.since} {self.until}".encode())
+        """A hash of the rows, in whatever order and from whichever files they came, a dash, and one of `recipe`."""
+        digest = hashlib.sha256(f"{self.since} {self.until}".encode())
         for kind, table in sorted(self.tables.items()):
             names = sorted(column.name for column in table if column.null_count() < table.height)
-            digest.update(f"{kind} {names} {table.height}".encode())
-            digest.update(np.sum(table.select(names).hash_rows().to_numpy()).tobytes())
-        return digest.hexdigest()[:16]
+            digest.update(f"{kind} {names} {table.height} {hash_rows(table.select(names)).sum()}".encode())
+        return f"{digest.hexdigest()[:16]}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
+
+
+def is_known(fingerprint: str, stored: str | None, *, by_rows_alone: bool = False) -> bool:
+    """Whether a day is as it was when a model stored its fingerprint.
+
+    Those of release 0.1.0 have no dash and cannot be computed again, so their days are taken to be unchanged.
+    """
+    if stored is None:
+        return False
+    rows, dash, _ = stored.partition("-")
+    return not dash or fingerprint.startswith(rows if by_rows_alone else stored)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.observations import SOURCE, Day
 from roadeta.core.outcome import Progress
 from roadeta.core.settings import Settings
+from roadeta.matching.days import is_known
 from roadeta.matching.disk_partitions import Mapper
 from roadeta.registry.locks import digest
 from roadeta.registry.versions import Registry
@@ -58,7 +59,7 @@ def take_in(
         days.pop()
     days = [day for day in days if (days[-1].date - day.date).days < settings.nightly.window_days]
     progress("Checking days", 0, 0)
-    trusted = {day.date for day in days if known.get(day.date) == day.fingerprint}
+    trusted = {day.date for day in days if is_known(day.fingerprint, known.get(day.date), by_rows_alone=True)}
     faults = check_days(days, trusted, network, Calendar(zone, network.country), settings.nightly)
     return Intake(read, [day for day in days if day.date not in faults], dropped, faults, unreadable)
 

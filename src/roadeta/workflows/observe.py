@@ -23,6 +23,7 @@ from roadeta.matching.drop_counts import nothing_matched
 from roadeta.matching.matcher import matcher_for
 from roadeta.matching.observe import TIME_COLUMN, Observed, read_rows
 from roadeta.matching.points import PERIOD_S, warm_up_s
+from roadeta.registry.locks import digest
 from roadeta.roads.network import Network
 from roadeta.roads.routing.router import Router
 from roadeta.tables.read import read_table
@@ -39,8 +40,9 @@ def observe_days(
 ) -> tuple[list[Day], Counter[str]]:
     """The days of `settings.points`, `trips` and `feed`, in order, and the count of all dropped rows by reason."""
     zone = settings.timezone or network.timezone
-    matching = settings.matching.model_dump(exclude={"cache_mb"})
-    recipe = str((FORMAT, version("roadeta"), network.fingerprint, matching, settings.routing, settings.attribute))
+    # Models store fingerprints, so the release and its defaults are left out of those, and only name the cached folder.
+    recipe = f"{network.fingerprint} {_shaping(settings, with_defaults=False)}"
+    release = digest(FORMAT, version("roadeta"), _shaping(settings, with_defaults=True))
     cache = home() / "observations"
     dropped: Counter[str] = Counter()
     with disk_partitions() as spill:
@@ -53,7 +55,7 @@ def observe_days(
             for day in dates:
                 progress("Matching days", len(folders), len(dates))
                 rows = _day_rows(day, zone, spill, stops)
-                folders.append(cache / f"{day}_{rows.fingerprint(recipe)}")
+                folders.append(cache / f"{day}_{rows.fingerprint(recipe)}_{release}")
                 if not folders[-1].exists():
                     missing.append(folders[-1])
                     yield rows
@@ -71,6 +73,13 @@ def observe_days(
         if counts[f"{kind} read"] and not counts[f"{kind} kept"]:
             raise InputError(nothing_matched(kind, dropped))
     return [day for day in days if not _is_stray(day)], dropped
+
+
+def _shaping(settings: Settings, *, with_defaults: bool) -> str:
+    """The settings that shape a day's observations."""
+    matching = settings.matching.model_dump(exclude={"cache_mb"}, exclude_defaults=not with_defaults)
+    routing = settings.routing.model_dump(exclude_defaults=not with_defaults)
+    return json.dumps([matching, routing, settings.attribute], sort_keys=True)
 
 
 def _read_stops(settings: Settings, zone: str, dropped: Counter[str]) -> pl.DataFrame | None:
@@ -132,7 +141,7 @@ def _save(folder: Path, observed: Observed, counts: dict[str, int]) -> None:
 
 def _load(folder: Path) -> Day:
     (folder / "day.json").touch()
-    day, _, fingerprint = folder.name.partition("_")
+    day, fingerprint, _ = folder.name.split("_")
     return Day(date.fromisoformat(day), fingerprint, folder, **json.loads((folder / "day.json").read_text()))
 
 

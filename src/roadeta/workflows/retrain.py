@@ -20,6 +20,7 @@ from roadeta.evaluation.baselines import fit_baselines
 from roadeta.evaluation.cases import cases_of
 from roadeta.evaluation.gate import Decision, decide
 from roadeta.inference.trained import TrainedModel
+from roadeta.matching.days import is_known
 from roadeta.registry.folder import read_fingerprints, read_model
 from roadeta.registry.locks import lock
 from roadeta.registry.models import version_folder
@@ -83,7 +84,7 @@ def _first_training(intake: Intake, router: Router, compute: Compute, progress: 
 def _why_rest(intake: Intake, known: dict[date, str], versions: list[Version]) -> str | None:
     """Why there is nothing to do, if so."""
     days = intake.days
-    if all(known.get(day.date) == day.fingerprint for day in days):
+    if all(is_known(day.fingerprint, known.get(day.date)) for day in days):
         return "Nothing is new."
     inputs = inputs_fingerprint(days, intake.settings)
     if tried := next((version for version in versions if version.tags.get("inputs") == inputs), None):
