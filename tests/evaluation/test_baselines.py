@@ -34,11 +34,12 @@ def test_their_ranges_hold_about_four_times_in_five(assessment):
         assert 70 < assessment.metrics[f"{name}/coverage_pct"] < 90
 
 
-def test_history_finds_the_true_times_of_roads(baselines, trained, town):
-    true_s = town.segment_times(trained.network, town.test_start + 12 * 3600)
-    driven = trained.coverage > 50
-    error = np.log(baselines.history.segment_s / true_s)[driven]
-    assert error.std() < 0.6 * np.log(trained.network.free_flow_s / true_s)[driven].std()
+def test_history_finds_the_true_times_of_routes(baselines, trained, town, trips):
+    noon = town.test_start + 12 * 3600
+    at_noon = trips._replace(depart_at=np.full_like(trips.depart_at, noon), attributes=0 * trips.attributes)
+    true_s = trips.paths.total(town.segment_times(trained.network, noon))
+    error = np.log(baselines.history.seconds(at_noon) / true_s)[~trips.planned]
+    assert error.std() < 0.6 * np.log(trips.paths.total(trained.network.free_flow_s) / true_s)[~trips.planned].std()
 
 
 def test_slow_live_data_moves_only_the_baselines_that_use_it(baselines, trips, later_days):

@@ -18,9 +18,11 @@ from roadeta.core.arrays import Array
 from roadeta.core.metrics import QUANTILE_COLUMNS
 from roadeta.core.observations import Day
 from roadeta.evaluation import trees
-from roadeta.evaluation.averages import TABLES, HistoricalAverages, fit_history
+from roadeta.evaluation.averages import HistoricalAverages, timed
 from roadeta.evaluation.cases import IS_FEED, IS_LOGGED_TRIP, as_trips, cases_of, live_of, sample_sources
 from roadeta.evaluation.recent import RecentSpeeds, faded
+from roadeta.history.features import FOLDS
+from roadeta.history.usual import Pace, PlaceSeconds, UsualTimes, fit_usual_times
 from roadeta.inference.estimator import Trips
 from roadeta.inference.trained import TrainedModel
 from roadeta.roads.network import Network
@@ -106,7 +108,7 @@ class Trees:
     mean_over_median: Array  # [size bins]
 
     def route_times(self, trips: Trips, evidence: RecentSpeeds) -> Guess:
-        usual_s, calendar = evidence.history.seconds(trips), evidence.history.calendar
+        usual_s, calendar = evidence.history.seconds(trips), evidence.history.model.planning.calendar
         features = trees.tree_features(self.network, calendar, trips, usual_s, evidence.signals(trips))
         quantiles_s = trees.predict_trees(self.models, features, usual_s)
         return Guess(quantiles_s[:, 1] * self.mean_over_median[_size_bin(usual_s, trips.planned)], quantiles_s)
@@ -139,7 +141,9 @@ class Baselines:
 
     def to_arrays(self) -> dict[str, Array]:
         """Plain arrays, for the model to carry."""
-        return {name: getattr(self.history, name) for name in ("area", *TABLES)} | {
+        return {
+            **self.history.usual.places._asdict(),
+            **self.history.usual.pace._asdict(),
             "ratios": self.averages.ratios,
             "live_ratios": self.live_averages.ratios,
             "live_weights": self.live_averages.live_weights,
@@ -148,9 +152,10 @@ class Baselines:
 
     @classmethod
     def from_arrays(cls, model: TrainedModel, arrays: Mapping[str, Array]) -> "Baselines":
+        places = PlaceSeconds(*(arrays[name] for name in PlaceSeconds._fields))
         return cls(
             model,
-            HistoricalAverages(model.planning.calendar, *(arrays[name] for name in ("area", *TABLES))),
+            HistoricalAverages(model, UsualTimes(places, Pace(*(arrays[name] for name in Pace._fields)))),
             Averages(np.zeros_like(arrays["live_weights"]), arrays["ratios"]),
             Averages(arrays["live_weights"], arrays["live_ratios"]),
             json.loads(zlib.decompress(arrays["trees"].tobytes())),
@@ -175,14 +180,8 @@ def fit_baselines(model: TrainedModel, days: Sequence[Day]) -> Baselines:
     """
     seen = pl.col("start_at") <= model.seen_until
     days = [day for day in days if parse_time(day.date, model.zone) <= model.seen_until]
-    halves = pl.concat(_history_rows(days, seen), how="diagonal").partition_by("half", as_dict=True)
-    area = _areas(model, pl.concat(rows.filter(IS_FEED) for rows in halves.values()))
-    histories = {
-        half: fit_history(model, area, as_trips(rows, model), rows["duration_s"].to_numpy())
-        for (half,), rows in halves.items()
-    }
-    first, second = histories[min(histories)], histories[max(histories)]
-    cases = _Cases(*map(np.concatenate, zip(*_describe_cases(model, days, seen, (second, first)), strict=True)))
+    histories = _fit_histories(model, pl.concat(_history_rows(days, seen), how="diagonal"))
+    cases = _Cases(*map(np.concatenate, zip(*_describe_cases(model, days, seen, histories), strict=True)))
 
     error = np.clip(np.log(cases.duration_s / cases.usual_s), -1, 1)
     weight = np.sqrt(cases.usual_s)
@@ -191,7 +190,7 @@ def fit_baselines(model: TrainedModel, days: Sequence[Day]) -> Baselines:
     with_trees = trees.has_lightgbm() and len(error) >= trees.FEWEST_ROWS
     return Baselines(
         model,
-        first.averaged_with(second),
+        histories[FOLDS],
         Averages.fit(cases, np.zeros_like(live_weights)),
         Averages.fit(cases, live_weights),
         trees.fit_trees(cases.features, cases.usual_s, cases.duration_s, model.settings.seed) if with_trees else [],
@@ -211,6 +210,17 @@ def _history_rows(days: Sequence[Day], seen: pl.Expr) -> Iterator[pl.DataFrame]:
             yield rows.sample(int(np.ceil(len(rows) * min(MOST_STEPS / len(days) / steps, 1))), seed=0)
 
 
+def _fit_histories(model: TrainedModel, rows: pl.DataFrame) -> dict[int, HistoricalAverages]:
+    """One without each half, and under `FOLDS` one with both."""
+    drives = timed(as_trips(rows, model), model)._replace(duration_s=rows["duration_s"].cast(pl.Float32).to_numpy())
+    area, typical = _areas(model, rows.filter(IS_FEED)), model.codes.typical(drives.attributes)
+    values = 1 + max([1, *map(len, model.attributes.values())])
+    versions = fit_usual_times(
+        model.network, model.supersegment, area, drives, rows["half"].to_numpy(), typical, values
+    )
+    return {version: HistoricalAverages(model, usual) for version, usual in versions.items()}
+
+
 def _areas(model: TrainedModel, feed_rows: pl.DataFrame) -> Array:
     """GPS probes are sparse, so they pool by supersegment. A segment that a feed covers stands alone."""
     area = model.supersegment.astype(np.int64)
@@ -220,15 +230,16 @@ def _areas(model: TrainedModel, feed_rows: pl.DataFrame) -> Array:
 
 
 def _describe_cases(
-    model: TrainedModel, days: Sequence[Day], seen: pl.Expr, for_half: Sequence[HistoricalAverages]
+    model: TrainedModel, days: Sequence[Day], seen: pl.Expr, without: Mapping[int, HistoricalAverages]
 ) -> Iterator[_Cases]:
     for index, day in enumerate(days):
         cases = sample_sources(cases_of(day).filter(seen).collect(), -(-MOST_CASES // len(days)))
         observations = live_of([day]).collect()
         for (half,), rows in cases.with_columns(_half(index, len(days))).group_by("half", maintain_order=True):
-            history, trips = for_half[half], as_trips(rows, model, np.resize(LEADS_S, len(rows)))
+            history = without.get(half, without[FOLDS])
+            trips = as_trips(rows, model, np.resize(LEADS_S, len(rows)))
             usual_s, signals = history.seconds(trips), _recent(model, history, observations).signals(trips)
-            features = trees.tree_features(model.network, history.calendar, trips, usual_s, signals)
+            features = trees.tree_features(model.network, model.planning.calendar, trips, usual_s, signals)
             horizon_s = trips.depart_at - trips.as_of
             yield _Cases(rows["duration_s"].to_numpy(), usual_s, horizon_s, trips.planned, signals, features)
 

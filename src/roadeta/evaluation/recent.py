@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadeta.core.arrays import Array, owners
-from roadeta.evaluation.averages import HistoricalAverages, plausible_seconds
+from roadeta.evaluation.averages import HistoricalAverages
 from roadeta.inference.estimator import Trips
 
 WINDOWS_S = (600, 1800, 5400)
 AREA_PRIOR_S, MAP_PRIOR_S = 60.0, 3000.0
 FADE_S = 3600.0
+# A duration counts for at most this multiple of the usual one plus this long at a standstill. More must be a break.
+LONGEST_RATIO, LONGEST_WAIT_S = 4.0, 90.0
 AREA_STRIDE = 2**32  # more than any Unix time in seconds, so that stamps sort by area and then by time
 
 
@@ -47,8 +49,9 @@ class RecentSpeeds:
     @classmethod
     def of(cls, history: HistoricalAverages, observations: Trips, duration_s: Array, known_at: Array) -> "RecentSpeeds":
         ptr, usual_s = observations.paths.ptr, history.seconds(observations)
-        area = history.area[observations.paths.segment[(ptr[:-1] + ptr[1:]) // 2]]
-        observed_s, second = plausible_seconds(duration_s, usual_s), np.ceil(known_at).astype(np.int64)
+        area = history.usual.pace.area[observations.paths.segment[(ptr[:-1] + ptr[1:]) // 2]]
+        observed_s = np.minimum(duration_s, LONGEST_RATIO * usual_s + LONGEST_WAIT_S)
+        second = np.ceil(known_at).astype(np.int64)
         by_area = CumulativeSeconds.of(area * AREA_STRIDE + second, observed_s, usual_s)
         return cls(history, by_area, CumulativeSeconds.of(second, observed_s, usual_s))
 
@@ -60,9 +63,10 @@ class RecentSpeeds:
     def signals(self, trips: Trips) -> Array:
         """[trips, 2 * windows]: log slowdowns known at `as_of`, along each route and then overall. 0 means as usual."""
         first_step, second = trips.paths.ptr[:-1], np.floor(trips.as_of).astype(np.int64)
-        stamp = self.history.area[trips.paths.segment] * AREA_STRIDE + second[owners(trips.paths.ptr)]
-        weighted = self.by_area.log_ratios(stamp, AREA_PRIOR_S) * self.history.step_seconds(trips)[:, None]
-        along_route = np.add.reduceat(weighted, first_step) / self.history.seconds(trips)[:, None]
+        stamp = self.history.usual.pace.area[trips.paths.segment] * AREA_STRIDE + second[owners(trips.paths.ptr)]
+        step_s = self.history.step_seconds(trips)[:, None]
+        weighted = self.by_area.log_ratios(stamp, AREA_PRIOR_S) * step_s
+        along_route = np.add.reduceat(weighted, first_step) / np.maximum(np.add.reduceat(step_s, first_step), 1)
         return np.hstack([along_route, self.overall.log_ratios(second, MAP_PRIOR_S)])
 
 

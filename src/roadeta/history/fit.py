@@ -41,7 +41,14 @@ def passes_of(drives: TimedPaths, network: Network) -> tuple[Array, Array]:
 
 
 def build_history(
-    network: Network, supersegment: Array, drives: TimedPaths, fold: Array, typical: Array, whole: Array
+    network: Network,
+    supersegment: Array,
+    drives: TimedPaths,
+    fold: Array,
+    typical: Array,
+    whole: Array,
+    *,
+    tune: bool = True,
 ) -> History:
     """`typical` marks the drives with the attribute values that are most asked about, and `whole` the whole trips."""
     places = _Places(network, supersegment)
@@ -58,7 +65,7 @@ def build_history(
     )
     levels, floor_s = places.levels(prior_s), floor_seconds(network, drives)
     floor = np.pad(floor_s, (0, len(prior_s) - len(floor_s)))[used] / prior_s[used]
-    fits = _fit_versions(exposure, observed_s, fold, levels, used, floor)
+    fits = _fit_versions(exposure, observed_s, fold, levels, used, floor, tune)
 
     segments = np.zeros((FOLDS + 1, network.segment_count, SEGMENT_FEATURES), np.float16)
     turns = np.zeros((FOLDS + 1, network.turn_count, TURN_FEATURES), np.float16)
@@ -73,12 +80,12 @@ def build_history(
 
 
 def _fit_versions(
-    exposure: Any, observed_s: Array, fold: Array, levels: dict[str, Level], used: Array, floor: Array
+    exposure: Any, observed_s: Array, fold: Array, levels: dict[str, Level], used: Array, floor: Array, tune: bool
 ) -> dict[int, Effects]:
-    """Narrow the priors, the finest most, for as long as that predicts the left-out folds better."""
+    """With `tune`, narrow the priors, the finest most, for as long as that predicts the left-out folds better."""
     iterations = int(np.clip(STEP_BUDGET // exposure.nnz, *ITERATIONS))
     best_loss = np.inf
-    for trust in TRUST if iterations == ITERATIONS[1] else TRUST[:1]:
+    for trust in TRUST if tune and iterations == ITERATIONS[1] else TRUST[:1]:
         narrowed = {name: level.at(used, trust**2 if name == "own" else trust) for name, level in levels.items()}
         regression = Regression(exposure, observed_s, narrowed, CONTEXTS, floor)
         fits = _fit_without(np.unique(fold).tolist(), regression, fold, iterations)
