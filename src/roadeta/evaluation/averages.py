@@ -35,7 +35,7 @@ def timed(trips: Trips, model: TrainedModel) -> TimedPaths:
         turn=model.network.turns_along(paths),
         fraction=paths.fractions(),
         moment=np.repeat(model.planning.calendar.moments(slot), np.diff(paths.ptr)),
-        ahead=np.zeros(len(paths.segment), np.int16),
+        depart_at=trips.depart_at,
         snapshot=slot,
         attributes=trips.attributes,
         ends=np.zeros((len(slot), 4), np.float32),

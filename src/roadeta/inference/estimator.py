@@ -132,7 +132,7 @@ class Estimator:
 
     @inference()
     def step_times(self, drives: TimedPaths) -> Array:
-        """[steps]: the usual seconds of each in its season, with the turn out of it."""
+        """[steps]: the usual seconds of each in its season, with the turn before it."""
         step_s = np.empty(len(drives.segment), np.float32)
         nothing = np.zeros((len(self.tables.node), 0), np.float32)
         self._drive(drives, self.tables._replace(facts=nothing, state=nothing), None, step_s)
@@ -147,9 +147,9 @@ class Estimator:
         factor = np.repeat(self.season.factor(slot, moment), len(segment_s))
         if (ahead := max(int((slot - snapshot)[0]), 0)) < REACH_SLOTS:
             knot, share = (values[ahead] for values in self._knot_shares)
-            states = store.forecasts(snapshot, self.traffic.forecast)[0, :, knot : knot + 2, FACTOR]
+            states = self.traffic.forecasts(store, snapshot, attributes[None])[0][0, :, knot : knot + 2, FACTOR]
             factor *= np.exp(np.minimum(states @ [1 - share, share], MOST_LOG_FACTOR))[self.tables.node]
-        return np.maximum(segment_s * factor, self.tables.floor_s), turn_s * factor[self.timetable.network.turn_from]
+        return np.maximum(segment_s * factor, self.tables.floor_s), turn_s * factor[self.timetable.network.turn_to]
 
     @inference()
     def usual_times(self, moments: Array, attributes: Array) -> tuple[Array, Array]:
@@ -172,8 +172,7 @@ class Estimator:
         combinations, combination = distinct_rows(departures.attributes)
         forecasts, forecast = NO_FORECASTS, np.zeros(len(count), np.int64)
         if departures.store is not None:
-            snapshots, forecast = np.unique(departures.snapshot, return_inverse=True)
-            forecasts = departures.store.forecasts(snapshots, self.traffic.forecast)
+            forecasts, forecast = self.traffic.forecasts(departures.store, departures.snapshot, departures.attributes)
         ahead = np.clip(departures.slot - departures.snapshot, 0, REACH_SLOTS)
         while True:
             ptr, slots = ranges(departures.slot, departures.slot + count)

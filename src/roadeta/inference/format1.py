@@ -1,12 +1,12 @@
 """Opens models of format 1, for inference only.
 
 Their encoded roads, clock and route head are today's, and are migrated. Their traffic encoder and live head have no
-successor, so their forward pass is here. It is evaluated at knots of the horizon, as today's is.
+successor, so their forward pass is here. Like today's, it is evaluated for each node at knots of the horizon.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from roadeta.inference.estimator import GIVEN, PLANNED, Estimator
 from roadeta.inference.traffic import TRIP_WEIGHT, Surprises, known_series, snapshot_groups, vehicle_weight
 from roadeta.live.graph import LiveGraph
 from roadeta.live.series import CHANNELS, REACH_SLOTS, LiveSeries, RunningTotals, same_time
+from roadeta.live.store import LiveStore
 from roadeta.model.decoder import CLOCK_WIDTH
 from roadeta.model.gnn import Gnn
 from roadeta.model.graph import Graph
@@ -37,7 +38,6 @@ LEARNED, LIVE_HIDDEN, MOST_CHANGE, MOST_LOG, SPAN_SCATTER = 8, 32, 0.6, 3.0, 0.2
 JAM_WINDOW, JAM_DOUBT, JAM_FROM, JAM_GAIN, JAM_SLOTS = 2, 4.0, 0.25, 1.4, 10.0
 
 KNOTS = (0, 1, 2, 3, 4, 6, 9, 12, 16, 24, 36, 54, REACH_SLOTS)
-RESPONSE_STEP = 0.05
 
 
 def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], timetable: Timetable) -> Estimator:
@@ -53,27 +53,11 @@ def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], t
     roads = EncodedRoads(
         **{name: torch.from_numpy(values) for name, values in groups["roads"].items()}, floor_s=no_floor
     )
-    watch, responses = groups["watch"], encoder.responses(roads.state)
-    # A factor is now a node's, not a segment's. So each node is split by how strongly its segments respond.
-    strength = (responses.mean(1) / RESPONSE_STEP).round().numpy()
-    parts, node = np.unique(np.column_stack([watch["node"], strength]).astype(np.int64), axis=0, return_inverse=True)
-    graph = LiveGraph(
-        node.astype(np.int32), np.zeros(len(parts), bool), watch["source"], watch["target"], watch["edge_features"]
-    )
-    responses = torch.zeros(len(parts), LEARNED + 1).index_add(0, torch.from_numpy(node), responses)
-    split = Split(watch["node"], torch.tensor(parts[:, 0]), responses / torch.tensor(np.bincount(node))[:, None])
-    defaults = [
-        [value.lower() for value in values].index(default.lower()) + 1 if default else 0
-        for values, default in zip(facts["attributes"].values(), facts["default_attributes"].values(), strict=True)
-    ]
-    traffic = EncodedTraffic(gnn, encoder, graph, split, roads.state[watch["segment"]], timetable.calendar, defaults)
+    watch = groups["watch"]
+    busiest = watch.pop("segment")
+    graph = LiveGraph(**watch, fed=np.zeros(len(busiest), bool))
+    traffic = EncodedTraffic(gnn, encoder, graph, roads.state[busiest], timetable.calendar)
     return Estimator(gnn, roads, timetable, Season.none(), traffic, groups["model"]["spread"][[GIVEN, PLANNED, GIVEN]])
-
-
-class Split(NamedTuple):
-    node: Array  # [segments]: in the encoder's graph
-    whole: Tensor  # [parts]: the node that each is a part of
-    responses: Tensor  # [parts, LEARNED + 1]
 
 
 class TrafficEncoder(nn.Module):
@@ -90,25 +74,26 @@ class TrafficEncoder(nn.Module):
         self.log_fade_slots = nn.Parameter(torch.empty(LEARNED))
         self.gate, self.response = nn.Linear(CLOCK_WIDTH, LEARNED), nn.Linear(width, LEARNED)
 
-    def forward(self, graph: Graph, edges: Tensor, roads: Tensor, windows: Tensor, now: Tensor, then: Tensor) -> Tensor:
-        """`now` is the clock's state at each snapshot, and `then` at each of its knots."""
+    def forward(self, graph: Graph, edges: Tensor, roads: Tensor, windows: Tensor, now: Tensor) -> Tensor:
+        """[snapshots, nodes, LEARNED + 1], given the clock's state at each snapshot."""
         recent = _describe(windows)
         nodes = self.encode_node(self.recent(recent) + self.road(roads)[:, None])
         whole = self.encode_whole(torch.cat([_describe(windows.sum(0) / 30), now], -1))
         nodes = self.process(graph, State(nodes, self.encode_edge(edges)[:, None], whole)).nodes
         weight, surprise = windows[..., JAM_WINDOW, :2].split(1, -1)
         jam = JAM_GAIN * functional.relu(surprise / (weight + JAM_DOUBT) - JAM_FROM)
-        state = torch.cat([(self.decode(nodes) + self.direct(recent)) / 5, jam], -1)
+        return torch.cat([(self.decode(nodes) + self.direct(recent)) / 5, jam], -1).transpose(0, 1)
 
-        ahead, fade_slots = (
-            torch.tensor(KNOTS)[:, None],
-            functional.pad(self.log_fade_slots.exp(), (0, 1), value=JAM_SLOTS),
-        )
+    def at_knots(self, state: Tensor, roads: Tensor, then: Tensor) -> Tensor:
+        """[snapshots, nodes, KNOTS, LEARNED + 3], given the clock's state at each snapshot's knots."""
+        ahead = torch.tensor(KNOTS)[:, None]
+        fade_slots = functional.pad(self.log_fade_slots.exp(), (0, 1), value=JAM_SLOTS)
         left = torch.exp(-ahead / fade_slots) * (1 - (ahead / REACH_SLOTS) ** 2)
-        return state[:, :, None] * (left * (1 + functional.pad(self.gate(then), (0, 1))))
-
-    def responses(self, roads: Tensor) -> Tensor:
-        return functional.pad(0.5 + self.response(roads) / 2, (0, 1), value=1)
+        state = state[:, :, None] * (left * (1 + functional.pad(self.gate(then), (0, 1))))[:, None]
+        response = functional.pad(0.5 + self.response(roads) / 2, (0, 1), value=1)
+        log_factor = (state * response[:, None]).sum(-1, True).clamp(-MOST_LOG, MOST_LOG)
+        # Routes average states over the driving seconds. Over the factor, that is a sum over the usual ones.
+        return torch.cat([log_factor, functional.pad(state, (1, 0), value=1) / log_factor.exp()], -1)
 
 
 def _describe(windows: Tensor) -> Tensor:
@@ -126,14 +111,20 @@ class LiveHead(nn.Module):
         self.out = nn.Linear(LIVE_HIDDEN, len(SCORES), bias=False)
 
     def log_mean(self, state: Tensor) -> Tensor:
-        return self.mean_out(state.clamp(-MOST_CHANGE, MOST_CHANGE))[:, 0]
+        return self.mean_out(_change(state))[:, 0]
 
     def log_quantiles(self, raw: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
-        route, change = self.route(hidden), state.clamp(-MOST_CHANGE, MOST_CHANGE)
+        route, change = self.route(hidden), _change(state)
         moves = self.out(functional.silu(route + self.live(8 * change)) - functional.silu(route))
         moves = moves + self.direct(4 * change)
         scatter = functional.softplus(raw[:, 1:]).mean(-1, keepdim=True)
         return ordered_quantiles(*median_and_gaps(raw + torch.cat([2 * scatter * moves[:, :1], moves[:, 1:]], -1)))
+
+
+def _change(state: Tensor) -> Tensor:
+    """The log of driving over usual seconds, and the state's mean over the usual ones."""
+    usual_share = state[:, 1:2] + 1e-6
+    return torch.cat([-usual_share.log(), state[:, 2:] / usual_share], -1).clamp(-MOST_CHANGE, MOST_CHANGE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,10 +132,8 @@ class EncodedTraffic:
     gnn: Gnn
     encoder: TrafficEncoder
     graph: LiveGraph
-    split: Split
     roads: Tensor  # [nodes, hidden]: the state of each node's busiest segment
     calendar: Calendar
-    defaults: list[int]  # the attributes' codes
     knots: tuple[int, ...] = KNOTS
 
     def series(self, frame: pl.DataFrame, drives: TimedPaths, typical: Array, estimator: Estimator) -> LiveSeries:
@@ -158,24 +147,28 @@ class EncodedTraffic:
         slack_s = 0.1 * (usual_s + drives.duration_s) + 1
         surprise = np.log((drives.duration_s + slack_s) / (usual_s + slack_s))
         seen = Surprises(step_s, surprise.clip(-1.5, 1.5), weight, is_feed)
-        return known_series(frame, drives, typical, seen, np.tanh(surprise / scatter), self.split.node)
+        return known_series(frame, drives, typical, seen, np.tanh(surprise / scatter), self.graph.node)
 
-    def forecast(self, series: LiveSeries, snapshots: Array) -> Array:
+    def forecasts(self, store: LiveStore, snapshot: Array, attributes: Array) -> tuple[Array, Array]:
+        asked, which = np.unique(np.column_stack([snapshot, attributes]), axis=0, return_inverse=True)
+        snapshots, row = np.unique(asked[:, 0], return_inverse=True)
+        state = torch.from_numpy(store.forecasts(snapshots, self._encode)[row])
+        then = self._clock((asked[:, :1] + KNOTS).ravel(), np.repeat(asked[:, 1:], len(KNOTS), 0))
+        return self.encoder.at_knots(state, self.roads, then.unflatten(0, (len(asked), -1))).contiguous().numpy(), which
+
+    def _encode(self, series: LiveSeries, snapshots: Array) -> Array:
         earlier_days = [same_time(day + 1) for day in range(self.gnn.shape.live_days)]
         periods = [*([(0, slots)] for slots in WINDOW_SLOTS), earlier_days]
         totals, states = RunningTotals.of(series, snapshots, len(self.roads), periods), []
         for some in snapshot_groups(snapshots, len(self.roads)):
-            now = self._clock(some, [0] * len(self.defaults))
-            then = self._clock((some[:, None] + KNOTS).ravel(), self.defaults).unflatten(0, (len(some), -1))
+            now = self._clock(some, np.zeros((len(some), len(self.gnn.shape.attribute_values)), np.int64))
             windows, edges = totals.windows(torch.from_numpy(some)), torch.tensor(self.graph.edge_features)
-            state = self.encoder(self._graph, edges, self.roads, windows, now, then)[self.split.whole].transpose(0, 1)
-            log_factor = (state * self.split.responses[:, None]).sum(-1, True).clamp(-MOST_LOG, MOST_LOG)
-            states.append(torch.cat([log_factor, state], -1))
-        return torch.cat(states).contiguous().numpy()
+            states.append(self.encoder(self._graph, edges, self.roads, windows, now))
+        return torch.cat(states).numpy()
 
-    def _clock(self, slots: Array, attributes: list[int]) -> Tensor:
+    def _clock(self, slots: Array, attributes: Array) -> Tensor:
         moments = torch.from_numpy(MOMENT_FEATURES[self.calendar.moments(slots)])
-        return self.gnn.clock(moments, torch.tensor([attributes], dtype=torch.int64).expand(len(slots), -1)).state
+        return self.gnn.clock(moments, torch.from_numpy(attributes)).state
 
     @cached_property
     def _graph(self) -> Graph:

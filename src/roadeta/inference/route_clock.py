@@ -1,8 +1,8 @@
 """Drives paths on the predicted clock: each step is timed for the slot in which the steps before it end.
 
-A step is part of a segment, and the turn out of it. Many routes may share a path, as those of a matrix share their
-legs. In each slot one running sum along the path serves them all, and each takes the stretch that it drives then.
-Whole milliseconds add up exactly, so a route's clock is the same however it is cut into legs.
+A turn is timed with the segment before it, and meets the traffic of the one after. Many routes may share a path, as
+those of a matrix share their legs. In each slot one running sum along the path serves them all, and each takes the
+stretch that it drives then. Whole milliseconds add up exactly, so a route's clock is the same however it is cut.
 """
 
 import math
@@ -74,9 +74,9 @@ def drive(
 ) -> None:
     """Each route drives its `path`, if it has one, which advances its `now_ms` and adds to its `sums`.
 
-    Time is counted from the start of the path's first slot. `step_s` [steps] is filled too, unless it is empty.
+    Time is counted from the start of the path's first slot. `step_s` [steps], unless empty, gets the seconds of each.
     """
-    longest = 0
+    longest, step_s[:] = 0, 0
     for each in path:
         longest = max(longest, steps.ptr[each + 1] - steps.ptr[each] if each >= 0 else 0)
     running, elapsed_ms = np.zeros((longest + 1, sums.shape[1]), np.float32), np.zeros(longest + 1, np.int64)
@@ -135,21 +135,23 @@ def _run(
     knot, share, forecasts = slots.knot[ahead], slots.share[ahead], slots.forecasts
     state_at = SECONDS + roads.facts.shape[1]
     live_at = state_at + roads.state.shape[1]
+    factor = season * _factor(forecasts, forecast, roads.node[steps.segment[low]], knot, share)
     for step in range(low, end):
         n, segment, fraction = step - low, steps.segment[step], steps.fraction[step]
         if step > lead and elapsed_ms[n] - elapsed_ms[lead - low] >= left_ms:
             return step
-        floor_s, onto, turn_s = roads.floor_s[segment], segment, np.float32(0)
+        floor_s, onto, turn_s = roads.floor_s[segment], steps.segment[min(step + 1, end - 1)], np.float32(0)
         segment_s = np.float32(_above_floor(_seconds(roads.segment, segment, slots.mix, clock), floor_s)) * fraction
         if step + 1 < end and steps.turn[step + 1] >= 0:
-            onto, turn_s = steps.segment[step + 1], _seconds(roads.turn, steps.turn[step + 1], slots.mix, clock)
-        node, factor = roads.node[segment], season
-        if forecasts.shape[3]:
-            before, after = forecasts[forecast, node, knot, FACTOR], forecasts[forecast, node, knot + 1, FACTOR]
-            factor *= math.exp(min(before + share * (after - before), np.float32(MOST_LOG_FACTOR)))
-        driving_s = max(segment_s * factor, floor_s * fraction) + turn_s * factor
+            turn_s = _seconds(roads.turn, steps.turn[step + 1], slots.mix, clock)
+        node, next_node = roads.node[segment], roads.node[onto]
+        on_segment_s = max(segment_s * factor, floor_s * fraction)
+        if next_node != node:
+            factor = season * _factor(forecasts, forecast, next_node, knot, share)
+        driving_s = on_segment_s + turn_s * factor
         if len(step_s):
-            step_s[step] = driving_s
+            step_s[step] += on_segment_s
+            step_s[min(step + 1, end - 1)] += turn_s * factor
 
         elapsed_ms[n + 1] = elapsed_ms[n] + int(driving_s * np.float32(1000))
         running[n + 1, USUAL_S] = running[n, USUAL_S] + (segment_s + turn_s)
@@ -169,6 +171,14 @@ def _run(
             before, after = forecasts[forecast, node, knot, i], forecasts[forecast, node, knot + 1, i]
             running[n + 1, live_at + i] = running[n, live_at + i] + driving_s * (before + share * (after - before))
     return end
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _factor(forecasts: Array, forecast: int, node: int, knot: int, share: np.float32) -> np.float32:
+    if not forecasts.shape[3]:
+        return np.float32(1)
+    before, after = forecasts[forecast, node, knot, FACTOR], forecasts[forecast, node, knot + 1, FACTOR]
+    return np.float32(math.exp(min(before + share * (after - before), np.float32(MOST_LOG_FACTOR))))
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -14,6 +14,7 @@ from roadeta.core.calendar import Calendar, first_slot_after, slot_of
 from roadeta.live.graph import LiveGraph
 from roadeta.live.inputs import KNOTS, OFFSETS, NodeHistory, gather_inputs, window_periods
 from roadeta.live.series import RANK_SCALE, LiveSeries, RunningTotals
+from roadeta.live.store import LiveStore
 from roadeta.model.forecaster import Forecaster, fade_out
 from roadeta.model.graph import Graph
 from roadeta.roads.timed_paths import TimedPaths
@@ -41,8 +42,8 @@ class Traffic(Protocol):
     def series(self, frame: pl.DataFrame, drives: TimedPaths, typical: Array, estimator: "Estimator") -> LiveSeries:
         """Observations, also given as `drives`, by the first snapshot that may use each. Each is judged alone."""
 
-    def forecast(self, series: LiveSeries, snapshots: Array) -> Array:
-        """float32 [snapshots, nodes, knots, width]: zero at the last knot."""
+    def forecasts(self, store: LiveStore, snapshot: Array, attributes: Array) -> tuple[Array, Array]:
+        """float32 [forecasts, nodes, knots, width], with nothing left at the last knot; and which each route uses."""
 
 
 class Surprises(NamedTuple):
@@ -105,7 +106,11 @@ class ForecastTraffic:
         seen = Surprises.of(frame, drives, estimator)
         return known_series(frame, drives, typical, seen, np.tanh(seen.surprise / RANK_SCALE), self.graph.node)
 
-    def forecast(self, series: LiveSeries, snapshots: Array) -> Array:
+    def forecasts(self, store: LiveStore, snapshot: Array, attributes: Array) -> tuple[Array, Array]:
+        snapshots, which = np.unique(snapshot, return_inverse=True)
+        return store.forecasts(snapshots, self._forecast), which
+
+    def _forecast(self, series: LiveSeries, snapshots: Array) -> Array:
         assert self.history
         nodes, states = len(self.graph.fed), []
         totals = RunningTotals.of(series, snapshots, nodes, window_periods(self.days))

@@ -18,6 +18,7 @@ from roadeta.core.settings import Settings
 from roadeta.history.season import Season
 from roadeta.inference import format1
 from roadeta.inference.estimator import Estimator
+from roadeta.inference.format1_baselines import migrate_baselines
 from roadeta.inference.observations import Attributes, live_series
 from roadeta.inference.planning import Costs, Planning
 from roadeta.inference.traffic import ForecastTraffic
@@ -150,7 +151,12 @@ class TrainedModel:
             groups[group][part] = values
         own, calendar = groups["model"], Calendar(**facts["calendar"])
         timetable = Timetable(router.network, calendar, own["typical_s"], tuple(facts["centre"]))
-        load_estimator = format1.load_estimator if facts["format"] == 1 else _load_estimator
+        load_estimator = _load_estimator
+        if facts["format"] == 1:
+            load_estimator, groups["baselines"] = (
+                format1.load_estimator,
+                migrate_baselines(groups["baselines"], router.network),
+            )
         return cls(
             load_estimator(facts, groups, timetable),
             Planning(router, Costs(**groups["costs"]), calendar),

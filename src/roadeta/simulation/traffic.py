@@ -28,6 +28,7 @@ class Jam:
     hours: float = 2.0
     slowdown: float = 4.0
     radius_m: float = 250.0
+    heading: float | None = None  # only the traffic that goes this way, in degrees from north
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,9 @@ def make_traffic(streets: Streets, days: int, jam: Jam | None, rng: np.random.Ge
         _add_jam(slowdown, streets, rng.choice(main, 1), start, rng.uniform(0.7, 2) * HOUR_S, rng.uniform(2.5, 5))
     if jam:
         distance_m = np.linalg.norm(streets.middle - [jam.east_m, jam.north_m], axis=1)
+        if jam.heading is not None:
+            east, north = (streets.shape[:, -1] - streets.shape[:, 0]).T
+            distance_m[np.cos(np.arctan2(east, north) - np.radians(jam.heading)) < np.cos(np.pi / 4)] = np.inf
         blocks = np.flatnonzero(distance_m <= max(jam.radius_m, distance_m.min()))
         start = (days - 1) * DAY_S + jam.hour * HOUR_S
         _add_jam(slowdown, streets, blocks, start, jam.hours * HOUR_S, jam.slowdown)
@@ -94,8 +98,12 @@ def _rush_hours(streets: Streets, days: int, rng: np.random.Generator) -> Array:
 
 def _add_jam(slowdown: Array, streets: Streets, blocks: Array, start: float, duration_s: float, factor: float) -> None:
     """Slow these blocks down, and then, later and less with distance, those that lead towards them."""
-    to_jam_m = dijkstra(streets.graph(streets.length_m).T, indices=streets.tail[blocks], min_only=True)
-    leads_there = to_jam_m[streets.tail] > to_jam_m[streets.head]
+    junctions = len(streets.has_signal)
+    # Nobody joins a queue by turning round, so the opposite way stays clear.
+    opposite = np.isin(streets.head * junctions + streets.tail, (streets.tail * junctions + streets.head)[blocks])
+    lengths_m = np.where(opposite, QUEUE_REACH_M, streets.length_m)
+    to_jam_m = dijkstra(streets.graph(lengths_m).T, indices=streets.tail[blocks], min_only=True)
+    leads_there = (to_jam_m[streets.tail] > to_jam_m[streets.head]) & ~opposite
     # Side streets feed a queue less than main roads do, so it reaches less far along them.
     stretch = np.where(streets.rank == RESIDENTIAL, 3, 1)
     upstream_m = np.where(leads_there, to_jam_m[streets.tail] * stretch, np.inf)
