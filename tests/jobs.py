@@ -27,10 +27,10 @@ def jobs(observed):
 def varied(job, layer=None, **stage):
     """The job with another layer or stage. Its weights are shaken, since layers that start at zero pass no gradient."""
     shape, rng = replace(job.shape, layer=layer or job.shape.layer), np.random.default_rng(0)
-    weights = {
-        name: (job.weights.get(name, 0 * values) + rng.normal(0, 0.02, values.shape)).astype(values.dtype)
-        for name, values in weights_of(Gnn(shape)).items()
-    }
+    weights = {}
+    for name, fresh in weights_of(Gnn(shape)).items():
+        start = job.weights[name] if np.shape(job.weights.get(name)) == fresh.shape else 0
+        weights[name] = (start + rng.normal(0, 0.02, fresh.shape)).astype(fresh.dtype)
     return job._replace(stage=replace(job.stage, **stage), shape=shape, weights=weights)
 
 

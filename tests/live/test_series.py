@@ -1,26 +1,28 @@
 import numpy as np
 import pytest
+import torch
 
 from roadeta.core.calendar import SLOT_S, SLOTS_PER_DAY, first_slot_after
-from roadeta.live.series import CHANNELS, RECENT_SLOTS, SAME_TIME_SLOTS, LiveSeries, RunningTotals
+from roadeta.live.inputs import window_periods
+from roadeta.live.series import CHANNELS, LiveSeries, RunningTotals
 
-NODES, DAYS = 3, 2
+NODES, PERIODS = 3, window_periods(3)
 
 
-@pytest.mark.parametrize("reach", [np.inf, 12])
+@pytest.mark.parametrize("reach", [10_000, 12])
 @pytest.mark.parametrize("seed", range(3))
 def test_windows_add_up_what_was_known_by_the_snapshot(seed, reach):
     rng = np.random.default_rng(seed)
     slot = np.sort(rng.integers(4 * SLOTS_PER_DAY, size=3000))
-    events = LiveSeries(slot, rng.integers(NODES, size=3000), rng.random((3000, CHANNELS), np.float32))
+    series = LiveSeries(slot, rng.integers(NODES, size=3000), rng.random((3000, CHANNELS), np.float32))
     snapshots = rng.integers(5 * SLOTS_PER_DAY, size=6)
-    windows = RunningTotals.of(events, snapshots, NODES, DAYS).windows(snapshots, reach)
+    totals = RunningTotals.of(series, snapshots, NODES, PERIODS)
+    windows = totals.windows(torch.from_numpy(snapshots), torch.full([6], reach))
     for column, snapshot in enumerate(snapshots):
         age = snapshot - slot
-        days_ago = [age - day * SLOTS_PER_DAY for day in range(1, DAYS + 1)]
-        same_time = np.any([(SAME_TIME_SLOTS[0] <= ago) & (ago < SAME_TIME_SLOTS[1]) for ago in days_ago], axis=0)
-        inside = np.vstack([age < RECENT_SLOTS[:, None], same_time]) & (age >= 0) & (age < reach)
-        expected = [(inside & (events.node == node)) @ events.sums for node in range(NODES)]
+        inside = np.array([np.any([(near <= age) & (age < far) for near, far in window], 0) for window in PERIODS])
+        inside &= age < reach
+        expected = [(inside & (series.node == node)) @ series.sums for node in range(NODES)]
         np.testing.assert_allclose(windows[:, column], expected, rtol=1e-4, atol=1e-4)
 
 

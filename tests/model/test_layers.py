@@ -41,7 +41,7 @@ def test_message_passing_follows_the_dense_formula(case, aggregate):
             return torch.where(joined.any(axis), messages.masked_fill(~joined, -torch.inf).amax(axis), 0)
         return (messages * joined).sum(axis) / (joined.sum(axis).clamp(min=1) if aggregate == "mean" else 1)
 
-    expected = torch.cat([heard(0), heard(1)], -1), state.edges + messages[graph.source, graph.target]
+    expected = [heard(0), heard(1)], state.edges + messages[graph.source, graph.target]
     torch.testing.assert_close(layer(graph, state), expected)
 
 
@@ -50,7 +50,7 @@ def test_convolution_follows_the_dense_formula(case):
     scaled = joined / (joined.sum(1, keepdim=True) * joined.sum(0, keepdim=True)).clamp(min=1).sqrt()
     ways = zip((scaled, scaled.T), layer.values, strict=True)
     expected = [torch.einsum("st,skf->tkf", way, values(state.nodes)) for way, values in ways]
-    torch.testing.assert_close(layer(graph, state)[0], torch.cat(expected, -1))
+    torch.testing.assert_close(layer(graph, state)[0], expected)
 
 
 def test_attention_follows_the_dense_formula(case):
@@ -61,7 +61,7 @@ def test_attention_follows_the_dense_formula(case):
         scores = torch.einsum("tkhf,stkhf->stkh", query, key[:, None] + shift) / key.shape[-1] ** 0.5
         weights = scores.masked_fill(~way[..., None, None], -torch.inf).softmax(0).nan_to_num()
         expected.append(torch.einsum("stkh,skhf->tkhf", weights, value).flatten(-2))
-    torch.testing.assert_close(layer(graph, state)[0], torch.cat(expected, -1))
+    torch.testing.assert_close(layer(graph, state)[0], expected)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_message_passing_on_a_graph_worked_by_hand(aggregate, into_c, out_of_a):
     nodes, edges = torch.tensor([[10.0, 7], [20, 7], [30, 7]]), torch.tensor([[11.0], [15], [16]])
     graph = Graph.of(np.array([0, 0, 1]), np.array([1, 2, 2]), 3)
     heard, updated = layer(graph, State(nodes[:, None], edges[:, None], torch.ones(1, 2)))
-    assert heard[:, 0].tolist() == [[0, out_of_a], [161, 196], [into_c, 0]]
+    assert torch.cat(heard, -1)[:, 0].tolist() == [[0, out_of_a], [161, 196], [into_c, 0]]
     assert updated.ravel().tolist() == [11 + 161, 15 + 185, 16 + 196]
 
 
@@ -97,11 +97,12 @@ def test_renumbering_nodes_and_edges_renumbers_the_result(case, layer, aggregate
 
 @pytest.mark.parametrize(("layer", "aggregate"), LAYERS)
 def test_torch_indexing_gives_the_values_and_gradients_of_dgl_kernels(case, layer, aggregate):
-    (graph, _, state), processor = case, Processor(WIDTH, 2, layer, aggregate)
+    (graph, _, state), processor = case, Processor(WIDTH, 2, layer, aggregate, hops=(1, 3))
+    shares = torch.rand(len(graph.source), 2)
 
     def results(graph):
         inputs = State(*(part.clone().requires_grad_() for part in state))
-        outputs = processor(graph, inputs)
+        outputs = processor(graph, inputs, shares)
         loss = sum(part.sin().sum() for part in outputs)
         return outputs, torch.autograd.grad(loss, [*inputs, *processor.parameters()], materialize_grads=True)
 
@@ -127,4 +128,12 @@ def test_a_sampled_neighbourhood_gives_its_seeds_their_states_in_the_whole_graph
 def test_a_graph_without_edges_is_processed(layer, aggregate):
     graph = Graph.of(np.zeros(0, int), np.zeros(0, int), 3)
     state = State(torch.ones(3, 1, WIDTH), torch.ones(0, 1, WIDTH // 2), torch.ones(1, WIDTH))
-    assert Processor(WIDTH, 2, layer, aggregate)(graph, state).nodes.isfinite().all()
+    assert Processor(WIDTH, 2, layer, aggregate, (1, 2))(graph, state, torch.ones(0, 2)).nodes.isfinite().all()
+
+
+def test_one_block_hears_from_as_many_hops_away_as_it_is_given_both_ways():
+    torch.manual_seed(0)
+    road = Graph.of(np.arange(14), np.arange(1, 15), 15, pooled=np.array([7]))
+    state = State(torch.randn(15, 1, WIDTH, requires_grad=True), torch.randn(14, 1, WIDTH // 2), torch.randn(1, WIDTH))
+    Processor(WIDTH, 1, "gcn", "sum", (1, 2, 4))(road, state, torch.ones(14, 2)).nodes[7].sum().backward()
+    assert (state.nodes.grad.abs().sum((1, 2)).nonzero().ravel() - 7).tolist() == [-4, -2, -1, 0, 1, 2, 4]

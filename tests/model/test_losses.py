@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from roadeta.model.losses import quantile_loss, sum_loss
-from roadeta.model.route_head import SCORES, Answer, ordered_quantiles
+from roadeta.model.route_head import SCORES, Answer, median_and_gaps, ordered_quantiles
 
 DURATION_S = 300 * torch.exp(0.3 * torch.special.ndtri(torch.linspace(0.0001, 0.9999, 5000)))
 
@@ -33,4 +33,4 @@ def test_the_quantile_loss_is_least_at_the_true_quantiles(column, shift):
 
 def test_quantiles_never_cross():
     raw = 10 * torch.randn(1000, len(SCORES), generator=torch.Generator().manual_seed(0))
-    assert (ordered_quantiles(raw).diff() >= 0).all()
+    assert (ordered_quantiles(*median_and_gaps(raw)).diff() >= 0).all()

@@ -57,8 +57,23 @@ def test_a_jam_raises_the_eta_through_it_and_not_one_across_town(predictor, town
     trips = pl.DataFrame([trip(JAM.east_m, JAM.north_m), trip(-JAM.east_m, -JAM.north_m)])
     trips = trips.with_row_index("id").with_columns(depart_at=datetime(2024, 6, 7, 13), vehicle_type=pl.lit("car"))
     through, across = predictor.score(trips, live=jammed.live)["eta_s"] / predictor.score(trips)["eta_s"]
-    assert through > 1.08
-    assert abs(across - 1) < (through - 1) / 2
+    assert through > 2
+    assert abs(across - 1) < 0.2
+
+
+@pytest.mark.parametrize("heading", [90, 180])
+def test_a_jam_is_believed_and_queues_upstream_but_spares_the_opposite_way(predictor, tmp_path, heading):
+    jam, at = Jam(0, 0, hour=12, radius_m=0, heading=heading), datetime(2024, 6, 7, 12, 45)
+    jammed, clear = (simulate(tmp_path / str(each is None), vehicles=60, jam=each) for each in (jam, None))
+    network = predictor.model.network
+    true_s, true_clear_s = (each.segment_times(network, each.test_start + 12.75 * 3600) for each in (jammed, clear))
+    seconds, clear_s = (
+        predictor.forecast(at=at, live=each.live)["travel_time_s"].to_numpy() for each in (jammed, clear)
+    )
+    road = (true_s - true_clear_s).argmax()
+    assert seconds[road] == pytest.approx(true_s[road], rel=0.25)
+    assert (seconds / clear_s)[network.turn_from[network.turn_to == road]].max() > 1.5
+    assert (seconds / clear_s)[network.reverse[road]] == pytest.approx(1, abs=0.05)
 
 
 def test_live_data_after_the_departure_is_not_used_whatever_the_as_of(predictor, town, queries):

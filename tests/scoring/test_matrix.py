@@ -10,7 +10,8 @@ import pytest
 import roadeta
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
-from roadeta.scoring import matrix, pairs
+from roadeta.inference import pairs
+from roadeta.scoring import matrix
 
 MORNING = "2024-06-07 08:04:10"
 CAR = "vehicle_type=car"

@@ -1,11 +1,7 @@
-import subprocess
-import sys
-
 import pytest
 
 from roadeta.core.outcome import silent
 from roadeta.training import storage
-from roadeta.training.checkpoint import Checkpoint
 from roadeta.training.loop import CHECKS, PATIENCE, Learner, run_steps, train_loop
 from roadeta.training.worker import Worker
 from tests.jobs import assert_same_weights, jobs, varied  # noqa: F401
@@ -28,7 +24,7 @@ def test_a_stage_that_only_gets_worse_stops_early_and_keeps_its_first_weights(jo
 
 def test_without_validation_data_a_stage_runs_to_its_end(jobs):
     job = jobs["routes"]
-    job = job._replace(trips=job.trips._replace(version=job.trips.version % job.trips.version.max()))
+    job = job._replace(data=job.data._replace(learned=len(job.data.trips.weight)))
     checkpoints = list(run_steps(job, None, silent))
     assert (len(checkpoints), checkpoints[-1].best.step) == (CHECKS, job.stage.steps)
 
@@ -45,26 +41,8 @@ def test_a_saved_checkpoint_resumes_to_the_same_weights(jobs, stage, tmp_path):
     job = varied(jobs[stage], steps=4)
     first, *_, last = run_steps(job, None, silent)
     storage.save(first, tmp_path / "saved.npz")
-    *_, resumed = run_steps(job, storage.load(Checkpoint, tmp_path / "saved.npz"), silent)
+    *_, resumed = run_steps(job, storage.load(tmp_path / "saved.npz"), silent)
     assert (resumed.step, resumed.best.step) == (last.step, last.best.step)
     assert dict(resumed.losses) == dict(last.losses)
     assert_same_weights(resumed.weights, last.weights)
     assert_same_weights(resumed.averaged, last.averaged)
-
-
-def test_a_saved_job_trains_without_the_rest_of_the_stack(jobs, tmp_path):
-    for stage in ("segments", "traffic"):
-        storage.save(varied(jobs[stage], steps=1), tmp_path / f"{stage}.npz")
-    script = """
-import sys
-from pathlib import Path
-sys.modules.update(dict.fromkeys(["polars", "numba", "pydantic", "pyarrow", "ray", "mlflow", "osmium", "holidays"]))
-from roadeta.training import storage
-from roadeta.training.job import Job
-from roadeta.training.loop import train_loop
-for file in sorted(Path().glob("*.npz")):
-    train_loop(storage.load(Job, file), print, lambda *_: None)
-"""
-    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, check=True).stdout
-    assert b"segments/spans" in printed
-    assert b"traffic/spans" in printed

@@ -6,11 +6,15 @@ import pytest
 
 from roadeta.core.metrics import summarise
 from roadeta.core.settings import Settings
+from roadeta.evaluation.assessment import MODEL
 from roadeta.scoring.predictor import Predictor
 from roadeta.scoring.waits import waits_at_ends
 from roadeta.training.calibrate import calibrate
 from roadeta.training.dataset import Dataset
+from roadeta.training.job import Result
+from roadeta.training.loop import Learner
 from roadeta.training.stages import fit_model
+from roadeta.training.worker import Worker
 from tests.quick import QUICK
 
 
@@ -19,8 +23,13 @@ def fit(observed, warm_start=None, **changes):
     return fit_model(*inputs, Settings(**settings.model_dump() | QUICK | changes), warm_start=warm_start)
 
 
-def figures(model, town):
-    etas = Predictor(model).score(town.queries, live=town.live)
+def keep(job, validated):
+    validated.append(Learner(job, Worker()).validate())
+    return Result(job.weights, 0)
+
+
+def figures(model, town, with_live=True):
+    etas = Predictor(model).score(town.queries, live=town.live if with_live else None)
     return summarise(etas.with_columns(town.truth["duration_s"])).row(0, named=True)
 
 
@@ -64,6 +73,23 @@ def test_a_warm_start_keeps_the_supersegments_and_loses_no_accuracy(observed, tr
     assert figures(model, town)["mae_s"] < 1.05 * figures(trained, town)["mae_s"]
 
 
+def test_a_warm_start_neither_validates_nor_calibrates_on_days_that_its_parent_learned_from(observed, trained):
+    validated = []
+    child = fit_model(*observed, warm_start=trained, run_loop=lambda job, *_: keep(job, validated)).model
+    assert len(validated) >= 3
+    assert not any(validated)
+    np.testing.assert_array_equal(child.estimator.spread, trained.estimator.spread)
+
+
+def test_the_network_beats_its_history(assessment):
+    mae_s = dict(assessment.rows.group_by("method").agg((pl.col("eta_s") - pl.col("duration_s")).abs().mean()).rows())
+    assert mae_s[MODEL] < 0.97 * min(mae_s["history"], mae_s["history_live"])
+
+
+def test_live_data_lowers_the_error(trained, town):
+    assert figures(trained, town)["mae_s"] < 0.97 * figures(trained, town, with_live=False)["mae_s"]
+
+
 @pytest.mark.parametrize("layer", ["gcn", "attention", "none"])
 def test_every_layer_trains(observed, town, layer):
     assert figures(fit(observed, gnn={"layer": layer}).model, town)["mape_pct"] < 20
@@ -74,7 +100,7 @@ def test_calibration_makes_the_range_hold_four_times_in_five(observed, trained, 
     rng, (days, network, _, settings) = np.random.default_rng(0), observed
     trips, blind = Dataset.of(days, network, settings, None, rng).planned, trained.live_store(None)
     trips = trips._replace(duration_s=trips.duration_s * rng.lognormal(0, noise, trips.size))
-    spread = calibrate(replace(trained.estimator, spread=np.ones((2, 2))), trips, blind, rng)
+    spread = calibrate(replace(trained.estimator, spread=np.ones_like(trained.estimator.spread)), trips, blind, rng)
     times = replace(trained.estimator, spread=spread).drive_times(trips, blind)
     held = (times.quantile(0.1) < trips.duration_s) & (trips.duration_s < times.quantile(0.9))
     assert held.mean() == pytest.approx(0.8, abs=0.015)

@@ -1,4 +1,5 @@
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -9,8 +10,6 @@ import pytest
 import torch
 
 from roadeta.core.outcome import silent
-from roadeta.training import storage
-from roadeta.training.job import Job
 from roadeta.training.loop import Learner, run_steps
 from roadeta.training.worker import Worker
 from tests.jobs import jobs, varied  # noqa: F401
@@ -52,7 +51,7 @@ def shared(jobs, tmp_path_factory):
     """A folder with each case's job, and what two workers found."""
     folder = tmp_path_factory.mktemp("shared")
     for case, (stage, changes) in CASES.items():
-        storage.save(varied(jobs[stage], **changes), folder / f"{case}.job")
+        (folder / f"{case}.job").write_bytes(pickle.dumps(varied(jobs[stage], **changes)))
     environment = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "OMP_NUM_THREADS": "1"}
     command = [sys.executable, "-m", "tests.training.test_worker", folder]
     workers = [subprocess.Popen([*command, rank], cwd=Path(__file__).parents[2], env=environment) for rank in "01"]
@@ -64,7 +63,7 @@ def shared(jobs, tmp_path_factory):
 def test_two_workers_find_the_gradients_and_losses_of_one(shared, case):
     first, second = (dict(np.load(shared / f"{case} {rank}.npz")) for rank in (0, 1))
     np.testing.assert_equal(first, second)
-    assert_close(first, findings(storage.load(Job, shared / f"{case}.job"), Worker()), 1e-4)
+    assert_close(first, findings(pickle.loads((shared / f"{case}.job").read_bytes()), Worker()), 1e-4)
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -107,6 +106,6 @@ if __name__ == "__main__":
     folder, rank = Path(sys.argv[1]), int(sys.argv[2])
     torch.distributed.init_process_group("gloo", (folder / "rendezvous").as_uri(), rank=rank, world_size=2)
     for case in CASES:
-        found = findings(storage.load(Job, folder / f"{case}.job"), Worker(rank=rank, workers=2))
+        found = findings(pickle.loads((folder / f"{case}.job").read_bytes()), Worker(rank=rank, workers=2))
         np.savez(folder / f"{case} {rank}.npz", **found)
     torch.distributed.destroy_process_group()
