@@ -49,7 +49,8 @@ class Forecaster(nn.Module):
         self.process = Processor(width, shape.blocks + 1, shape.layer, shape.aggregate, HOPS)
         self.norm = nn.LayerNorm(width)
         self.gains = zeroed(width, FILTERED * groups)
-        self.decode = zeroed(width, LIVE_WIDTH * len(KNOTS))
+        self.decode = zeroed(width, (LIVE_WIDTH + 1) * len(KNOTS))
+        self.city = zeroed(WINDOWS * groups * (CHANNELS - 1), len(KNOTS), bias=False)
         # At first, probes are averaged over the last half hour, a feed's newest reading stands, and both fade.
         age = torch.arange(FILTERED).repeat_interleave(groups)
         self.first_gains = nn.Parameter(torch.stack([-1 - 0.25 * age, 3 - 1.5 * age]))
@@ -60,12 +61,13 @@ class Forecaster(nn.Module):
         if not self.is_temporal:
             inputs = _without_order(inputs)
         fed = inputs.features[:, None, :1]
-        city = _describe(inputs.windows.sum(0) / 30, PROBE_PRIOR).flatten(1)
-        whole = self.encode_whole(torch.cat([city, self.clock[inputs.moments]], -1))
+        city = _describe(inputs.windows.sum(0) / 30, PROBE_PRIOR)
+        whole = self.encode_whole(torch.cat([city.flatten(1), self.clock[inputs.moments]], -1))
         start = State(self._encode(inputs, fed), self.encode_edge(edges)[:, None], whole)
         hidden = self.norm(self.process(graph, start, edges[:, :2]).nodes)
 
-        gate, correction, skew, below, above, *learned = self.decode(hidden).chunk(LIVE_WIDTH, -1)
+        gate, correction, follows, skew, below, above, *learned = self.decode(hidden).chunk(LIVE_WIDTH + 1, -1)
+        correction = correction + (1 + follows) * self.city(city[..., 1:].flatten(1)) / 2
         gate = torch.sigmoid(gate + torch.lerp(self.first_gates[0], self.first_gates[1], fed))
         present = self._filter(hidden, inputs, fed)
         usual = inputs.usual[..., RECENT_SLOTS:]

@@ -144,10 +144,10 @@ class TrafficBatches:
     def _routes(
         self, snapshot: Tensor, end: Tensor, drawn: Randoms, jammed: Jams, weight: float
     ) -> tuple[SampledRoutes, Tensor, Tensor, Tensor]:
-        """Routes that start at the horizons drawn, or else as soon after as any does."""
+        """Routes that start at the horizons drawn, or where those are too few to differ, soon after."""
         starts, wanted = self.routes.snapshot, snapshot + drawn.route_ahead
         first, stop = torch.searchsorted(starts, wanted), torch.searchsorted(starts, wanted, right=True)
-        chosen = (first + (drawn.route * (stop - first)).long()).clamp(max=len(starts) - 1)
+        chosen = (first + (drawn.route * (stop - first).clamp(min=wanted.shape[1])).long()).clamp(max=len(starts) - 1)
         routes: SampledRoutes = tree_map(lambda values: values[chosen], self.routes)
         lead = routes.snapshot - snapshot
         usable = (lead >= 0) & (lead < REACH_SLOTS) & (routes.snapshot < end)
