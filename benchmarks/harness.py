@@ -20,6 +20,8 @@ CASES = {
     "sf": {"map": "map.osm.pbf", "points": "train_points.parquet", "trips": "train_fares.parquet"},
     "porto": {"map": "map.graphml", "trips": "train_trips.parquet"},
     "aarhus": {"map": "links.csv", "feed": "train_feed.parquet"},
+    "la": {"map": "links.csv", "feed": "train_feed.parquet"},
+    "nyc": {"map": "map.gpkg", "trips": "train_trips.parquet"},
 }
 ATTRIBUTES = {"sf": ["occupied"]}
 

@@ -8,7 +8,7 @@ from roadeta.core.outcome import silent
 from roadeta.core.settings import Settings
 from roadeta.core.settings.load import load_settings
 from roadeta.history.features import FOLDS
-from roadeta.training.job import Job, Result
+from roadeta.training.job import Job, Result, RoadData, TrafficData
 from roadeta.training.stages import fit_model
 from roadeta.workflows.train import prepare
 
@@ -18,13 +18,21 @@ def settings_of(data: Path, case: str, **more: object) -> Settings:
     return load_settings(**inputs, attribute=ATTRIBUTES.get(case), **more)
 
 
+def without_validation(data):
+    if isinstance(data, RoadData):
+        spans, trips = (examples._replace(fold=examples.fold % FOLDS) for examples in (data.spans, data.trips))
+        return data._replace(spans=spans, trips=trips)
+    if isinstance(data, TrafficData):
+        return data._replace(fold=data.fold % FOLDS)
+    return data._replace(learned=len(data.trips.weight))
+
+
 def jobs_of(data: Path, case: str, steps: int) -> dict[str, Job]:
     """By stage, each cut to so many steps and without validation data, so that it runs them all and does no more."""
     settings, jobs = settings_of(data, case, training={"refit": False}), {}
 
     def keep(job, log, progress):
-        spans, trips = (lessons._replace(version=lessons.version % FOLDS) for lessons in (job.spans, job.trips))
-        jobs[job.stage.name] = job._replace(stage=replace(job.stage, steps=steps), spans=spans, trips=trips)
+        jobs[job.stage.name] = job._replace(stage=replace(job.stage, steps=steps), data=without_validation(job.data))
         return Result(job.weights, 0)
 
     router, days, _, _ = prepare(settings, silent, map)

@@ -1,7 +1,7 @@
 """A training step on `sf`, against the same batches on a map of a million segments.
 
 The large map is `sf`'s graph and features repeated, and the drives lie in the first copy. Each figure is the mean of
-20 steps, after 10 that fill the caches.
+20 steps, after 10 that fill the caches. The other stages never see the whole map.
 """
 
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.harness import Row, cpu_time
 from benchmarks.jobs import jobs_of
-from roadeta.training.job import Job
+from roadeta.training.job import Job, RoadData
 from roadeta.training.loop import Learner
 from roadeta.training.worker import Worker
 
@@ -19,13 +19,13 @@ WARM_UP, STEPS = 10, 20
 
 
 def run(data: Path) -> list[Row]:
-    return [compare(job) for job in jobs_of(data, "sf", WARM_UP + STEPS).values()]
+    return [compare(job) for job in jobs_of(data, "sf", WARM_UP + STEPS).values() if isinstance(job.data, RoadData)]
 
 
 def compare(job: Job, segments: int = SEGMENTS) -> Row:
-    large = repeated(job, -(-segments // len(job.graph_inputs.segments)))
+    large = repeated(job, -(-segments // len(job.data.graph_inputs.segments)))
     small_s, large_s = step_s(job), step_s(large)
-    small_count, large_count = len(job.graph_inputs.segments), len(large.graph_inputs.segments)
+    small_count, large_count = len(job.data.graph_inputs.segments), len(large.data.graph_inputs.segments)
     return Row(
         f"Stage {job.stage.name}",
         f"{1000 * small_s:.0f} ms on {small_count:,}, {1000 * large_s:.0f} ms on {large_count:,}",
@@ -41,7 +41,7 @@ def step_s(job: Job) -> float:
 
 
 def repeated(job: Job, copies: int) -> Job:
-    graph_inputs, sizes = job.graph_inputs, (len(job.graph_inputs.segments), len(job.graph_inputs.turns))
+    graph_inputs, sizes = job.data.graph_inputs, (len(job.data.graph_inputs.segments), len(job.data.graph_inputs.turns))
 
     def tile(values):
         """Along the axis of segments or turns, if there is one."""
@@ -56,5 +56,5 @@ def repeated(job: Job, copies: int) -> Job:
         supersegment=renumbered(graph_inputs.supersegment, graph_inputs.supersegment.max() + 1),
         landmarks=graph_inputs.landmarks,
     )
-    live = job.live and job.live._replace(watch=job.live.watch._replace(node=tile(job.live.watch.node)))
-    return job._replace(graph_inputs=graph_inputs, history=type(job.history)(*map(tile, job.history)), live=live)
+    history = type(job.data.history)(*map(tile, job.data.history))
+    return job._replace(data=job.data._replace(graph_inputs=graph_inputs, history=history))

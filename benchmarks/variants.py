@@ -1,27 +1,38 @@
 """Trains a variant of a real case, and scores the case's test queries with it.
 
 Figures are kept as JSON under `ROADETA_MODELS/figures`, so that topics share trainings and a run can be resumed.
-Delete `ROADETA_MODELS` after changing the model.
+Delete `ROADETA_MODELS` after changing the model. Variants train on a GPU if there is one.
 """
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 import roadeta
 from benchmarks.harness import ATTRIBUTES, CASES, model_of, models_folder
 from roadeta.core.settings.load import load_settings
+from roadeta.evaluation.baselines import Baselines, fit_baselines
+from roadeta.inference.estimator import RouteTimes
+from roadeta.inference.trained import TrainedModel
+from roadeta.model.route_head import SCORES
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.scoring.predictor import Predictor
+from roadeta.training.loop import train_loop
 from roadeta.training.stages import fit_model
+from roadeta.training.worker import Worker
 from roadeta.workflows.observe import observe_days
 
 Figures = dict[str, float]
+METRES_PER_S_IN_MPH = 0.44704
 
 
 @dataclass(frozen=True)
@@ -30,11 +41,12 @@ class Variant:
     name: str = "default"
     settings: tuple[str, ...] = ()  # as for --set
     inputs: dict[str, str | None] = field(default_factory=dict)  # in place of the case's own files
+    with_live: bool = True
 
     def reseeded(self, seed: int) -> "Variant":
         if seed == 0:
             return self
-        return Variant(self.case, f"{self.name}-seed{seed}", (*self.settings, f"seed={seed}"), self.inputs)
+        return replace(self, name=f"{self.name}-seed{seed}", settings=(*self.settings, f"seed={seed}"))
 
     def train(self, data: Path) -> Predictor:
         if self.name == "default":
@@ -43,22 +55,47 @@ class Variant:
         settings = load_settings(None, self.settings, **files, attribute=ATTRIBUTES.get(self.case))
         network = load_network(settings)
         router = Router.build(network, settings.routing)
-        return Predictor(fit_model(observe_days(settings, network, router)[0], network, router, settings).model)
+        days, loop = observe_days(settings, network, router)[0], partial(train_loop, worker=Worker.here(True, True))
+        model = fit_model(days, network, router, settings, run_loop=loop).model
+        if not self.settings or self.settings[0].startswith("seed="):
+            model.baselines = fit_baselines(model, days).to_arrays()
+        return Predictor(model)
 
     def figures(self, data: Path) -> dict[str, Figures]:
-        """By what the model was told: `history` alone, `live` data if the case has any, and that a `day ahead`."""
+        """By what the model was told: `history` alone, and `live` data if the case has any. And by `regression`."""
 
         def measure() -> dict[str, Figures]:
             predictor, folder = self.train(data), data / self.case
             queries = pl.read_parquet(folder / "queries.parquet")
-            ways: dict[str, dict[str, Any]] = {"history": {}}
-            for live in folder.glob("live_*"):
-                ways["live"] = {"live": live}
-                if self.name == "default" and "as_of" not in queries.columns:
-                    ways["day ahead"] = {"live": live, "lead": 1440}
-            return {way: errors(folder, queries, predictor.score(queries, **told)) for way, told in ways.items()}
+            etas = {"history": predictor.score(queries)}
+            for live in folder.glob("live_*") if self.with_live else ():
+                etas["live"] = predictor.score(queries, live=live)
+            if predictor.model.baselines:
+                etas["regression"] = regression_alone(predictor.model).score(queries)
+            return {way: errors(folder, queries, each) for way, each in etas.items()}
 
         return remembered(f"{self.case}-{self.name}", measure)
+
+    def over_seeds(self, data: Path, seeds: int, told: str, figure: str) -> list[float]:
+        return [self.reseeded(seed).figures(data)[told][figure] for seed in range(seeds)]
+
+
+def regression_alone(model: TrainedModel) -> Predictor:
+    """The `history` baseline in place of the network, on the quickest routes at the speed limits."""
+    baselines, stand_in = Baselines.from_arrays(model, model.baselines), copy(model)
+
+    def route_times(trips, store) -> RouteTimes:
+        guess, count = baselines.averages.route_times(trips, baselines.evidence(None)), len(trips.depart_at)
+        return RouteTimes(guess.mean_s, guess.quantile(0.5), np.zeros((count, len(SCORES))), np.zeros(count, bool))
+
+    stand_in.estimator = SimpleNamespace(route_times=route_times)
+    stand_in.plan = lambda depart_at, *ends: model.router.free_flow().plan(*ends)
+    return Predictor(stand_in)
+
+
+def mean_and_range(values: list[float], digits: int, unit: str = "") -> str:
+    spread = f" ({min(values):.{digits}f} to {max(values):.{digits}f})" if len(values) > 1 else ""
+    return f"{np.mean(values):.{digits}f}{unit}{spread}"
 
 
 def remembered(name: str, measure: Callable[[], Any]) -> Any:
@@ -87,4 +124,11 @@ def errors(folder: Path, queries: pl.DataFrame, etas: pl.DataFrame) -> Figures:
     if "as_of" in rows.columns:
         ahead = (pl.col("depart_at") - pl.col("as_of")).dt.total_minutes()
         figures |= {f"mae {minutes}": error.filter(ahead == minutes).mean() for minutes in (15, 30, 60)}
+        if "length_m" in rows.columns:  # links are judged by speed, as in the literature; routes leave in 5 minutes
+            mph = (
+                pl.col("length_m") / pl.col("eta_s").clip(1) - pl.col("length_m") / truth
+            ).abs() / METRES_PER_S_IN_MPH
+            figures |= {f"mph {minutes}": mph.filter(ahead == minutes).mean() for minutes in (15, 30, 60)}
+            figures["mae of routes"] = error.filter(ahead == 5).mean()
+            figures["coverage of routes"] = 100 * truth.is_between("p10_s", "p90_s").filter(ahead == 5).mean()
     return rows.select(**figures).row(0, named=True)

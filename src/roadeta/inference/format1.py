@@ -27,7 +27,7 @@ from roadeta.model.gnn import Gnn
 from roadeta.model.graph import Graph
 from roadeta.model.layers import Processor, State, mlp
 from roadeta.model.road_encoder import EncodedRoads
-from roadeta.model.route_head import SCORES, median_and_gaps, ordered_quantiles
+from roadeta.model.route_head import SCORES, HeadOutput, median_and_gaps, ordered_quantiles
 from roadeta.model.shape import Shape
 from roadeta.roads.timed_paths import TimedPaths, Timetable
 
@@ -113,8 +113,8 @@ class LiveHead(nn.Module):
     def log_mean(self, state: Tensor) -> Tensor:
         return self.mean_out(_change(state))[:, 0]
 
-    def log_quantiles(self, raw: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
-        route, change = self.route(hidden), _change(state)
+    def log_quantiles(self, output: HeadOutput, state: Tensor) -> Tensor:
+        raw, route, change = output.raw, self.route(output.hidden), _change(state)
         moves = self.out(functional.silu(route + self.live(8 * change)) - functional.silu(route))
         moves = moves + self.direct(4 * change)
         scatter = functional.softplus(raw[:, 1:]).mean(-1, keepdim=True)

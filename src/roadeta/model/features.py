@@ -6,6 +6,8 @@ from roadeta.core.arrays import Array
 from roadeta.roads.network import ROAD_CLASSES, Network
 from roadeta.roads.timed_paths import to_km
 
+SEGMENTS = 3  # the column of `segment_facts` that counts them
+
 
 def segment_features(network: Network, centre: tuple[float, float], spread_km: float) -> Array:
     """float32 [segments, features], each roughly within ±2."""

@@ -5,6 +5,8 @@ al., 2018), and the decoder gates between a filtered reading of the present and 
 weighted mean, so a jam worse than any in training passes through it at its full size.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -25,7 +27,20 @@ KERNEL, FILTERS = 3, 16  # of the temporal convolution, whose stride is its kern
 FILTERED = RECENT_SLOTS + len(LONGER_SLOTS)  # the windows that the present is read from
 # A mean is drawn towards zero as if by this much weight: next to none for a feed, and minutes of driving for probes.
 FED_PRIOR, PROBE_PRIOR = 0.05, 2.0
-CLOCK_FEATURES = len(BANDS) + 17  # the bands, the daily waves and the day off: nothing that names a single day
+# The global state reads nothing that would name a single day, or it learns each day's traffic by heart: the last six
+# hours, and of the clock only the bands, the daily waves and the day off.
+CITY_WINDOWS, CLOCK_FEATURES = RECENT_SLOTS + 2, len(BANDS) + 17
+
+
+class Dropout(NamedTuple):
+    """Masks, drawn with the batch so that a step is the same on any number of workers."""
+
+    nodes: Tensor  # [nodes, snapshots, width]
+    city: Tensor  # [snapshots, city_features]
+
+
+def city_features(shape: Shape) -> int:
+    return CITY_WINDOWS * shape.groups * CHANNELS + CLOCK_FEATURES
 
 
 class Forecaster(nn.Module):
@@ -45,7 +60,7 @@ class Forecaster(nn.Module):
         self.encode_features = nn.Linear(NODE_FEATURES, width, bias=False)
         self.encode_node = nn.Linear(width, width)
         self.encode_edge = nn.Linear(3, width // 2)
-        self.encode_whole = mlp(WINDOWS * per_window + CLOCK_FEATURES, width, width)
+        self.encode_whole = mlp(city_features(shape), width, width)
         self.process = Processor(width, shape.blocks + 1, shape.layer, shape.aggregate, HOPS)
         self.norm = nn.LayerNorm(width)
         self.gains = zeroed(width, FILTERED * groups)
@@ -56,14 +71,17 @@ class Forecaster(nn.Module):
         self.first_gains = nn.Parameter(torch.stack([-1 - 0.25 * age, 3 - 1.5 * age]))
         self.first_gates = nn.Parameter((2.5 - 1.2 * torch.tensor(KNOTS).log()).repeat(2, 1))
 
-    def forward(self, graph: Graph, edges: Tensor, inputs: ForecastInputs) -> Tensor:
+    def forward(self, graph: Graph, edges: Tensor, inputs: ForecastInputs, dropout: Dropout | None = None) -> Tensor:
         """[nodes, snapshots, KNOTS, LIVE_WIDTH]"""
         if not self.is_temporal:
             inputs = _without_order(inputs)
         fed = inputs.features[:, None, :1]
         city = _describe(inputs.windows.sum(0) / 30, PROBE_PRIOR)
-        whole = self.encode_whole(torch.cat([city.flatten(1), self.clock[inputs.moments]], -1))
-        start = State(self._encode(inputs, fed), self.encode_edge(edges)[:, None], whole)
+        nodes = self._encode(inputs, fed)
+        whole = torch.cat([city[:, :CITY_WINDOWS].flatten(1), self.clock[inputs.moments]], -1)
+        if dropout:
+            nodes, whole = nodes * dropout.nodes, whole * dropout.city
+        start = State(nodes, self.encode_edge(edges)[:, None], self.encode_whole(whole))
         hidden = self.norm(self.process(graph, start, edges[:, :2]).nodes)
 
         gate, correction, follows, skew, below, above, *learned = self.decode(hidden).chunk(LIVE_WIDTH + 1, -1)

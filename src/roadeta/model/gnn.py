@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from roadeta.model.batch import Batch
 from roadeta.model.decoder import Clock, step_seconds
+from roadeta.model.features import SEGMENTS
 from roadeta.model.forecaster import Forecaster
 from roadeta.model.live_head import LiveHead
 from roadeta.model.road_encoder import EncodedRoads, RoadEncoder
@@ -15,6 +16,7 @@ from roadeta.model.route_head import (
     MEAN_WIDTH,
     Answer,
     End,
+    HeadOutput,
     Pair,
     RouteHead,
     Sums,
@@ -34,14 +36,6 @@ class Summary(NamedTuple):
     clock: Tensor  # the state at the departure
     driving_s: Tensor  # `sums.usual_s`, in this season and this traffic
     live: Tensor | None  # the forecast's state, averaged over those seconds
-
-
-class HeadOutput(NamedTuple):
-    """[routes, ...]: the route head's word, which live traffic has no part in."""
-
-    log_mean: Tensor
-    hidden: Tensor
-    raw: Tensor
 
 
 class Gnn(nn.Module):
@@ -91,13 +85,13 @@ class Gnn(nn.Module):
         route = head.describe(sums, summary.pair)
         hidden = head.hidden(route, sums, towers[:, MEAN_WIDTH:])
         log_mean = head.log_mean(route, sums._replace(state=head.for_mean(sums.state)), towers[:, :MEAN_WIDTH])
-        return HeadOutput(log_mean, hidden, head.out(hidden))
+        return HeadOutput(log_mean, hidden, head.out(hidden), sums.facts[:, SEGMENTS].clamp(min=1).log())
 
     def answer(self, output: HeadOutput, sum_s: Tensor, live: Tensor | None) -> Answer:
         if live is None:
             log_quantiles = ordered_quantiles(*median_and_gaps(output.raw))
         else:
-            log_quantiles = self.live_head.log_quantiles(output.raw, output.hidden, live)
+            log_quantiles = self.live_head.log_quantiles(output, live)
         return Answer(self._mean_s(output.log_mean, sum_s, live), sum_s, log_quantiles)
 
     def means(self, sums: Sums, pair: Pair, towers: Tensor, driving_s: Tensor, live: Tensor | None) -> Tensor:

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from roadeta.model.forecaster import ABOVE, BELOW, LIVE_WIDTH, MEDIAN, TRUST
 from roadeta.model.layers import zeroed
-from roadeta.model.route_head import SCORES, median_and_gaps, ordered_quantiles
+from roadeta.model.route_head import SCORES, HeadOutput, median_and_gaps, ordered_quantiles
 from roadeta.model.shape import Shape
 
 HIDDEN = 32
@@ -26,22 +26,27 @@ class LiveHead(nn.Module):
         self.mean_out = zeroed(LIVE_WIDTH, 1, bias=False)
         self.heed = zeroed(shape.head_hidden // 2, 1)
         self.route = nn.Linear(shape.head_hidden // 2, HIDDEN)
-        self.live = nn.Linear(LIVE_WIDTH, HIDDEN, bias=False)
-        self.direct = zeroed(LIVE_WIDTH, len(SCORES), bias=False)
+        self.live = nn.Linear(LIVE_WIDTH + 3, HIDDEN, bias=False)
+        self.direct = zeroed(LIVE_WIDTH + 3, len(SCORES), bias=False)
         self.out = zeroed(HIDDEN, len(SCORES), bias=False)
 
     def log_mean(self, state: Tensor) -> Tensor:
         return self.mean_out(_bounded(state))[:, 0] / 4
 
-    def log_quantiles(self, raw: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
-        """On a feed's roads, their own forecast quantiles take the place of the route head's. Both are then moved."""
-        median, gaps = median_and_gaps(raw)
-        own = state * torch.sigmoid(self.heed(hidden) + 5)
-        left = 1 - own[:, TRUST, None]
-        gaps = left * gaps + torch.cat([own[:, side, None] * self.gap_shares for side in (BELOW, ABOVE)], -1)
-        route, state = self.route(hidden), 4 * _bounded(state)
-        moves = self.out(functional.silu(route + self.live(state)) - functional.silu(route)) + self.direct(state) / 2
-        median = left * median + own[:, MEDIAN, None] + gaps.mean(-1, keepdim=True) * moves[:, :1]
+    def log_quantiles(self, output: HeadOutput, state: Tensor) -> Tensor:
+        """On a feed's roads, their own forecast quantiles take the place of the route head's.
+
+        Then they are moved, except on a single such road, which is just what the forecaster was trained on.
+        """
+        median, gaps = median_and_gaps(output.raw)
+        own = state * torch.sigmoid(self.heed(output.hidden) + 5)
+        trust, length = own[:, TRUST, None], output.log_segments[:, None]
+        gaps = (1 - trust) * gaps + torch.cat([own[:, side, None] * self.gap_shares for side in (BELOW, ABOVE)], -1)
+        spreads = torch.log(state[:, BELOW : ABOVE + 1] + 0.01) + 2.5
+        route, live = self.route(output.hidden), torch.cat([4 * _bounded(state), trust * length, trust * spreads], -1)
+        moves = self.out(functional.silu(route + self.live(live)) - functional.silu(route)) + self.direct(live) / 2
+        moves = moves * (1 - trust * torch.exp(-2 * length))
+        median = (1 - trust) * median + own[:, MEDIAN, None] + gaps.mean(-1, keepdim=True) * moves[:, :1]
         return ordered_quantiles(median, gaps * moves[:, 1:].clamp(-3, 3).exp())
 
 

@@ -47,6 +47,15 @@ class Pair(NamedTuple):
     snap_m: Tensor
 
 
+class HeadOutput(NamedTuple):
+    """[routes, ...]: the route head's word, which live traffic has no part in."""
+
+    log_mean: Tensor
+    hidden: Tensor
+    raw: Tensor
+    log_segments: Tensor
+
+
 class Tower(nn.Module):
     """What it means to start, or to finish, at a place and time. A matrix needs this once per place."""
 

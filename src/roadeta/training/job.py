@@ -11,7 +11,8 @@ from roadeta.history.features import History
 from roadeta.live.graph import LiveGraph
 from roadeta.live.inputs import NodeHistory
 from roadeta.live.series import LiveSeries
-from roadeta.model.gnn import HeadOutput, Summary
+from roadeta.model.gnn import Summary
+from roadeta.model.route_head import HeadOutput
 from roadeta.model.shape import Shape
 from roadeta.roads.timed_paths import TimedPaths
 

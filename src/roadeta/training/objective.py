@@ -12,8 +12,8 @@ from roadeta.training.job import Summarised
 from roadeta.training.road_batches import RoadSample
 from roadeta.training.traffic_batches import NodeLabels, TrafficSample
 
-# Of each part, against the routes' quantiles. A node's future is seen far more often than a route's.
-MEAN_WEIGHT, DRIVING_WEIGHT, FEED_WEIGHT = 0.2, 12.0, 40.0
+# Of each part, against the routes' quantiles. Routes are few, and soon learned by heart if they count for more.
+MEAN_WEIGHT, DRIVING_WEIGHT, FEED_WEIGHT = 0.2, 50.0, 300.0
 FED_MEAN_SHARE, OUTER_SHARE = 0.25, 0.5  # a feed's median counts for more than its mean, or than its p10 and p90
 
 Sample = RoadSample | TrafficSample | Summarised
@@ -42,7 +42,7 @@ class Objective(nn.Module):
         }
 
     def _traffic_losses(self, sample: TrafficSample) -> dict[str, Tensor]:
-        states, routes = self.gnn.traffic(sample.graph, sample.edges, sample.inputs), sample.routes
+        states, routes = self.gnn.traffic(sample.graph, sample.edges, sample.inputs, sample.dropout), sample.routes
         rows = fade_out(states).flatten(0, 2)
         before, after = (rows.index_select(0, sample.row.ravel() + i).unflatten(0, sample.row.shape) for i in (0, 1))
         points = torch.lerp(before, after, sample.share[..., None])

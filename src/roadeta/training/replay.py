@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from roadeta.core.arrays import pointers
+from roadeta.core.arrays import Array, pointers
 from roadeta.core.calendar import SLOTS_PER_DAY, slot_of
 from roadeta.core.observations import Day
 from roadeta.history.features import FOLDS
@@ -19,6 +19,7 @@ from roadeta.inference.traffic import LABEL_CHANNELS, Surprises, label_series
 from roadeta.live.series import LiveSeries, join_series
 from roadeta.live.store import LiveStore
 from roadeta.model.forecaster import LIVE_WIDTH
+from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.dataset import Dataset
 from roadeta.training.job import Examples, RouteData, SampledRoutes, Summarised
 from roadeta.training.road_batches import hide_attributes
@@ -30,7 +31,7 @@ MOST_ROWS, MOST_NODE_SLOTS = 8_000_000, 12_000_000
 # A long, thin log gets fewer nodes, so that a third of it still fits, but no fewer than this.
 FEWEST_NODES = 150
 ROUTE_POINTS = 16
-MOST_SAMPLED_ROUTES, MOST_SUMMARIES = 200_000, 400_000
+MOST_SAMPLED_ROUTES, MOST_SUMMARIES, FEWEST_ROWS = 200_000, 400_000, 20_000
 MOST_NODE_STATES = 3_000_000  # the heads' snapshots are spaced so that no more than this are forecast
 BLIND_SHARE = 0.3  # of the heads' trips, which are asked about without live data
 ROWS_AT_ONCE = 200_000
@@ -80,12 +81,9 @@ def _labels(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -
 
 
 def sample_routes(trips: Examples, since: int, estimators: Estimators, rng: np.random.Generator) -> SampledRoutes:
-    """Those from the slot `since` on. The nodes' own losses cover single roads, so longer routes are preferred."""
+    """Those from the slot `since` on. The nodes' own losses cover single roads."""
     drives, parts = trips.drives, []
-    rows = np.flatnonzero(drives.snapshot >= min(since, drives.snapshot[-1]))
-    alone = np.diff(drives.ptr)[rows] == 1
-    rows = np.append(rows[~alone], rng.permutation(rows[alone])[: max((~alone).sum() // 2, 5000)])
-    rows = np.sort(rng.permutation(rows)[:MOST_SAMPLED_ROUTES])
+    rows = _choose(drives, drives.snapshot >= min(since, drives.snapshot[-1]), MOST_SAMPLED_ROUTES, 0, rng)
     for fold in np.unique(trips.fold[rows]).tolist():
         estimator, own = estimators(fold), rows[trips.fold[rows] == fold]
         for some, summary in estimator.summaries(drives.take(own), None):
@@ -116,7 +114,7 @@ def summarise_routes(
     trips: Examples, series: LiveSeries, estimators: Estimators, rng: np.random.Generator
 ) -> RouteData:
     """Trips as scoring would sum them up, each at a random horizon or without live data. Validation comes last."""
-    rows, parts = np.sort(rng.permutation(trips.drives.size)[:MOST_SUMMARIES]), []
+    rows, parts = _choose(trips.drives, np.ones(trips.drives.size, bool), MOST_SUMMARIES, 2, rng), []
     for fold in np.unique(trips.fold[rows]).tolist():
         estimator, own = estimators(fold), rows[trips.fold[rows] == fold]
         drives = trips.drives.take(own)
@@ -130,6 +128,14 @@ def summarise_routes(
             duration_s, typical_s = map(torch.from_numpy, (drives.duration_s[some], trips.typical_s[own[some]]))
             parts.append(Summarised(summary._replace(live=live), duration_s, typical_s, torch.ones(len(some))))
     return RouteData(_concatenate(parts), int((trips.fold[rows] < FOLDS).sum()))
+
+
+def _choose(drives: TimedPaths, wanted: Array, most: int, per_route: float, rng: np.random.Generator) -> Array:
+    """Rows, with so many single roads for each longer route: a feed has enough of those to drown the rest."""
+    alone = np.diff(drives.ptr) == 1
+    routes, roads = np.flatnonzero(wanted & ~alone), rng.permutation(np.flatnonzero(wanted & alone))
+    rows = np.append(routes, roads[: max(int(per_route * len(routes)), FEWEST_ROWS - len(routes), 0)])
+    return np.sort(rng.permutation(rows)[:most])
 
 
 def _concatenate(parts: Sequence[Any]) -> Any:

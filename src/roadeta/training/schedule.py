@@ -15,7 +15,8 @@ TURN_WORK, DRIVE_WORK, STEP_WORK, SEGMENTS_WORK = 3, 10, 30_000, 2.4e8
 FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 5000
 NODES_IN_BATCH, SNAPSHOTS, ROUTES_IN_BATCH = 7000, (2, 32), 512
 # The forecaster takes so many steps, and within them sees each node's observed slot about so often as a label.
-TRAFFIC_STEPS, FED_TRAFFIC_STEPS, TRAFFIC_PASSES, TRAFFIC_RATE = (300, 1000), (300, 1500), 80, 0.6
+TRAFFIC_STEPS, FED_TRAFFIC_STEPS, TRAFFIC_PASSES = (300, 1000), (300, 1500), 80
+TRAFFIC_RATE, TRAFFIC_DECAY = 0.6, 6
 HEAD_RATE, HEAD_DECAY = 0.4, 4  # the route head starts out trained, and then sees each trip many times
 
 
@@ -33,9 +34,9 @@ def segments_stage(spans: TimedPaths, trips: TimedPaths, turns: int, settings: S
     return _stage("segments", ["roads", "clock", "head"], steps, *counts, 0, settings)
 
 
-def routes_stage(trips: TimedPaths, settings: Settings) -> Stage:
-    count = min(int(np.clip(trips.size / 400, 256, 2048)), trips.size)
-    steps = min(MOST_ROUTE_STEPS, 12 * trips.size / max(count, 1))
+def routes_stage(trips: int, settings: Settings) -> Stage:
+    count = min(int(np.clip(trips / 400, 256, 2048)), trips)
+    steps = min(MOST_ROUTE_STEPS, 12 * trips / max(count, 1))
     stage = _stage("routes", ["head", "live_head"], steps, 0, count, 0, settings)
     return replace(stage, learning_rate=stage.learning_rate * HEAD_RATE, weight_decay=stage.weight_decay * HEAD_DECAY)
 
@@ -47,7 +48,9 @@ def traffic_stage(data: TrafficData, shape: Shape, settings: Settings) -> Stage:
     steps = TRAFFIC_PASSES * labels / (NODES_IN_BATCH * len(KNOTS))
     steps = np.clip(steps, *(FED_TRAFFIC_STEPS if shape.has_feed else TRAFFIC_STEPS))
     stage = _stage("traffic", ["traffic", "live_head"], steps, 0, ROUTES_IN_BATCH, snapshots, settings)
-    return replace(stage, learning_rate=stage.learning_rate * TRAFFIC_RATE)
+    return replace(
+        stage, learning_rate=stage.learning_rate * TRAFFIC_RATE, weight_decay=stage.weight_decay * TRAFFIC_DECAY
+    )
 
 
 def _work(drives: TimedPaths, count: int) -> float:

@@ -161,7 +161,7 @@ class Trainer:
             return state
         data = summarise_routes(trips, state.series, state.estimator, self.rng)
         return (
-            self._run(state, stage or schedule.routes_stage(trips.drives, self.settings), data)
+            self._run(state, stage or schedule.routes_stage(len(data.trips.weight), self.settings), data)
             if data.learned
             else state
         )

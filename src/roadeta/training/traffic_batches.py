@@ -12,7 +12,7 @@ from roadeta.core.arrays import Array
 from roadeta.history.features import FOLDS
 from roadeta.live.inputs import KNOTS, RECENT_SLOTS, ForecastInputs, gather_inputs, window_periods
 from roadeta.live.series import CHANNELS, REACH_SLOTS, RunningTotals
-from roadeta.model.forecaster import knot_shares
+from roadeta.model.forecaster import Dropout, city_features, knot_shares
 from roadeta.model.graph import Graph
 from roadeta.model.shape import Shape
 from roadeta.training import jams
@@ -20,9 +20,13 @@ from roadeta.training.jams import Jams
 from roadeta.training.job import SampledRoutes, Stage, TrafficData
 from roadeta.training.worker import Worker
 
-VALIDATION_BATCHES = 16
+STEPS_PER_VALIDATION_BATCH, VALIDATION_BATCHES = 50, (2, 16)
 # Live files often reach back less far than the training logs, or hold only part of the fleet or of the feed.
 SHORT_SHARE, THIN_SHARE, THINNEST = 0.15, 0.08, 0.05
+NODE_DROPOUT, CITY_DROPOUT = 0.1, 0.3
+MASKS = (
+    4096  # the nodes' masks are a run of rows from a table with this many to spare, which is quicker than drawing them
+)
 FAR_WEIGHT = 0.4  # of the labels over an hour ahead, which fewer questions are about
 
 
@@ -41,6 +45,7 @@ class TrafficSample(NamedTuple):
     graph: Graph
     edges: Tensor
     inputs: ForecastInputs
+    dropout: Dropout | None
     labels: NodeLabels
     routes: SampledRoutes
     row: Tensor  # [routes, points]: the state at the knot before each, counted over nodes, snapshots and knots
@@ -56,6 +61,8 @@ class Randoms(NamedTuple):
     kept: Tensor  # [snapshots, nodes]: the share of each node's live data
     horizon: Tensor  # [snapshots, horizons]
     route_ahead: Tensor  # [snapshots, routes]
+    mask: Tensor
+    city_mask: Tensor
     route: Tensor  # the rest are uniform
     jam_nodes: Tensor
     jam_draws: Tensor
@@ -64,6 +71,10 @@ class Randoms(NamedTuple):
 def draw_horizons(size: int | tuple[int, int], rng: np.random.Generator) -> Array:
     """In slots. Most questions are about now or the next hour."""
     return np.where(rng.random(size) < 0.35, 0, np.exp(rng.random(size) * np.log(REACH_SLOTS / 2))).astype(np.int64)
+
+
+def _mask(size: tuple[int, int], rate: float, rng: np.random.Generator) -> Array:
+    return ((rng.random(size) >= rate) / (1 - rate)).astype(np.float32)
 
 
 class TrafficBatches:
@@ -82,18 +93,23 @@ class TrafficBatches:
         graph = Graph.of(data.graph.source, data.graph.target, nodes)
         self.graph, self.totals, self.labels = worker.fetch(graph), worker.fetch(totals), worker.fetch(labels)
         self.history, self.routes = worker.fetch(data.history), worker.fetch(data.routes)
+        self.city_features, rng = city_features(shape), np.random.default_rng(stage.seed)
+        self.masks = worker.fetch(torch.from_numpy(_mask((nodes + MASKS, shape.traffic_hidden), NODE_DROPOUT, rng)))
         arrays = data.graph.edge_features, data.snapshots, data.fold, data.moments, slots, end, KNOTS, jams.EDGES
         self.edges, self.snapshots, self.fold, self.moments, self.slots, self.end, self.knots, self.jam_edges = (
             worker.fetch(torch.tensor(values)) for values in arrays
         )
 
     def training(self, step: int) -> TrafficSample:
-        return self._sample(self._draw(self.rows[0], np.random.default_rng([self.stage.seed, step]), degrade=True))
+        drawn = self._draw(self.rows[0], np.random.default_rng([self.stage.seed, step]), degrade=True)
+        rows = torch.arange(len(self.fed), device=drawn.mask.device)[:, None] + drawn.mask
+        return self._sample(drawn)._replace(dropout=Dropout(self.masks[rows], drawn.city_mask))
 
     def validation(self) -> Iterator[TrafficSample]:
         """The same samples every time; none if the job has no validation data."""
         rng = np.random.default_rng(self.stage.seed)
-        for _ in range(VALIDATION_BATCHES if len(self.rows[1]) else 0):
+        count = int(np.clip(self.stage.steps // STEPS_PER_VALIDATION_BATCH, *VALIDATION_BATCHES))
+        for _ in range(count if len(self.rows[1]) else 0):
             yield self._sample(self._draw(self.rows[1], rng, degrade=False))
 
     def _draw(self, rows: Array, rng: np.random.Generator, *, degrade: bool) -> Randoms:
@@ -107,6 +123,8 @@ class TrafficBatches:
             (rng.random((count, nodes)) < volume**0.5) * np.where(self.fed, 1, volume**0.5),
             rng.integers(KNOTS[:-1], KNOTS[1:], (count, len(KNOTS) - 1)),
             draw_horizons(routes, rng),
+            rng.integers(MASKS, size=count),
+            _mask((count, self.city_features), CITY_DROPOUT, rng),
             *(rng.random(size, np.float32) for size in (routes, (count, nodes), (count, jams.DRAWS))),
         )
         # DGL cannot take an empty batch, so a worker with no snapshot of its own repeats one, for no weight.
@@ -123,7 +141,7 @@ class TrafficBatches:
         inputs = gather_inputs(self.history, windows, self.fold[drawn.row], self.moments[drawn.row].long())
         labels = self._labels(snapshot, drawn.horizon, weight * (snapshot + drawn.horizon < end), jammed)
         return TrafficSample(
-            self.graph, self.edges, inputs, labels, *self._routes(snapshot, end, drawn, jammed, weight)
+            self.graph, self.edges, inputs, None, labels, *self._routes(snapshot, end, drawn, jammed, weight)
         )
 
     def _labels(self, snapshot: Tensor, horizon: Tensor, weight: Tensor, jammed: Jams) -> NodeLabels:
