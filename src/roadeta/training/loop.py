@@ -19,6 +19,8 @@ from roadeta.training.worker import Worker
 CHECKS = 12  # validations, and checkpoints, in a stage that runs to its end
 PATIENCE = 3  # so many without a gain end it
 WARM_UP_STEPS = 20
+# Left alone, the towers and the road encoder learn a few thousand trips by heart, from where each went.
+SCARCE_TOWER_DECAY, SCARCE_ROAD_DECAY, AMPLE_DRIVES = 13.0, 2.3, 100_000
 ALONE = Worker()
 
 
@@ -71,7 +73,7 @@ class Learner:
         for part in self.stage.trains:
             self.gnn.get_submodule(part).requires_grad_(True)
         self.objective, self.averaged = worker.share(Objective(self.gnn)), Objective(follower)
-        self.optimiser = make_optimiser(self.gnn, self.stage)
+        self.optimiser = make_optimiser(self.gnn, job)
         learned = {name: values for name, values in self.gnn.named_parameters() if values.requires_grad}
         self.learned, self.followers = list(learned.values()), [follower.get_parameter(name) for name in learned]
 
@@ -131,13 +133,24 @@ def weights_of(gnn: Gnn) -> Weights:
     return {name: values.cpu().numpy().copy() for name, values in gnn.state_dict().items()}
 
 
-def make_optimiser(gnn: Gnn, stage: Stage) -> torch.optim.Optimizer:
-    learned = [parameter for parameter in gnn.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [parameter for parameter in learned if parameter.dim() > 1], "weight_decay": stage.weight_decay},
-        {"params": [parameter for parameter in learned if parameter.dim() == 1], "weight_decay": 0},
-    ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+def make_optimiser(gnn: Gnn, job: Job) -> torch.optim.Optimizer:
+    groups: dict[float, list[nn.Parameter]] = {}
+    for name, parameter in gnn.named_parameters():
+        if parameter.requires_grad:
+            groups.setdefault(weight_decay(name, job) if parameter.dim() > 1 else 0, []).append(parameter)
+    options = [{"params": parameters, "weight_decay": decay} for decay, parameters in groups.items()]
+    return torch.optim.AdamW(options, betas=(0.9, 0.98), fused=True)
+
+
+def weight_decay(name: str, job: Job) -> float:
+    """The stage's own, and on little data far more for the weights that can tell one place from another."""
+    if name.startswith(("head.origin.", "head.destination.")):
+        scarce, drives = SCARCE_TOWER_DECAY, job.trips.drives.size
+    elif name.startswith("roads."):
+        scarce, drives = SCARCE_ROAD_DECAY, job.spans.drives.size
+    else:
+        return job.stage.weight_decay
+    return job.stage.weight_decay + scarce * max(1 - drives / AMPLE_DRIVES, 0)
 
 
 def schedule(step: int, steps: int) -> float:
