@@ -47,7 +47,10 @@ def run_steps(job: Job, start: Checkpoint | None, progress: Progress, worker: Wo
         if not parts or sum(parts.values()) < sum(dict(losses)[best.step].values()):
             best = Result(averaged, step)
         losses = [*losses, (step, parts)]
-        finished = step == stage.steps or sum(checked > best.step for checked, _ in losses) == PATIENCE
+        # The road encoder starts from history's estimates, which it may not beat until the learning rate has fallen.
+        waiting = "roads" in stage.trains and not best.step
+        stalled = sum(checked > best.step for checked, _ in losses) == PATIENCE and not waiting
+        finished = step == stage.steps or stalled
         yield Checkpoint(step, weights, averaged, learner.optimiser_state(), best, losses, finished)
         if finished:
             break
