@@ -116,7 +116,6 @@ class Training:
         self.live: LiveLog | None = None
         self.spread = np.ones((2, 2))
         self.finished: dict[str, Stage] = {}  # each with the number of steps that was best
-        self.exhausted = False  # further steps would fit noise
 
     def count_history(self) -> None:
         sums = self.dataset.learned(self.dataset.sums())
@@ -144,7 +143,8 @@ class Training:
             self.run(replace(stage, name=name, steps=best * 4 // 3, seed=seed))
             runs.append(self.weights)
         self.weights = {name: np.mean([run[name] for run in runs], axis=0) for name in start}
-        self.exhausted = True
+        # The refit leaves the averaged road encoder alone, since further steps would fit noise.
+        self.finished[stage.name] = replace(stage, trains=["clock", "head"], steps=best)
 
     def freeze_planner(self) -> None:
         """Fix the costs that will serve, and plan every trip with them."""
@@ -195,8 +195,6 @@ class Training:
         self.progress("refit", 0, 0)
         self.dataset = replace(self.dataset, refitting=True)
         self.count_history()
-        if self.exhausted:
-            return
         for stage in (self.finished[name] for name in ("segments", "traffic", "routes") if name in self.finished):
             steps, rate = round(stage.steps * REFIT_STEPS), self.settings.training.learning_rate * GENTLE_RATE
             self.run(replace(stage, name=f"{stage.name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1))
