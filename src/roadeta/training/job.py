@@ -30,6 +30,8 @@ class Stage:
     snapshots: int  # 0 unless the forecaster trains
     learning_rate: float
     weight_decay: float
+    tower_decay: float  # added to it for the towers, and for the road encoder
+    road_decay: float
     embedding_dropout: float
     hidden_roads: float
     seed: int

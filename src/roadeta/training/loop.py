@@ -46,7 +46,10 @@ def run_steps(job: Job, start: Checkpoint | None, progress: Progress, worker: Wo
         if not parts or sum(parts.values()) < sum(dict(losses)[best.step].values()):
             best = Result(averaged, step)
         losses = [*losses, (step, parts)]
-        finished = step == stage.steps or sum(checked > best.step for checked, _ in losses) == PATIENCE
+        # The road encoder starts from history's estimates, which it may not beat until the learning rate has fallen.
+        waiting = "roads" in stage.trains and not best.step
+        stalled = sum(checked > best.step for checked, _ in losses) == PATIENCE and not waiting
+        finished = step == stage.steps or stalled
         yield Checkpoint(step, weights, averaged, learner.optimiser_state(), best, losses, finished)
         if finished:
             break
@@ -140,12 +143,17 @@ def weights_of(gnn: Gnn) -> Weights:
 
 
 def make_optimiser(gnn: Gnn, stage: Stage) -> torch.optim.Optimizer:
-    learned = [parameter for parameter in gnn.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [parameter for parameter in learned if parameter.dim() > 1], "weight_decay": stage.weight_decay},
-        {"params": [parameter for parameter in learned if parameter.dim() == 1], "weight_decay": 0},
-    ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+    groups: dict[float, list[nn.Parameter]] = {}
+    for name, parameter in gnn.named_parameters():
+        if parameter.requires_grad:
+            groups.setdefault(weight_decay(name, stage) if parameter.dim() > 1 else 0, []).append(parameter)
+    options = [{"params": parameters, "weight_decay": decay} for decay, parameters in groups.items()]
+    return torch.optim.AdamW(options, betas=(0.9, 0.98), fused=True)
+
+
+def weight_decay(name: str, stage: Stage) -> float:
+    is_tower = name.startswith(("head.origin.", "head.destination."))
+    return stage.weight_decay + stage.tower_decay * is_tower + stage.road_decay * name.startswith("roads.")
 
 
 def schedule(step: int, steps: int) -> float:

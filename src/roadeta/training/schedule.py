@@ -17,12 +17,15 @@ NODES_IN_BATCH, SNAPSHOTS, ROUTES_IN_BATCH = 7000, (2, 32), 512
 # The forecaster takes so many steps, and within them sees each node's observed slot about so often as a label.
 TRAFFIC_STEPS, FED_TRAFFIC_STEPS, TRAFFIC_PASSES = (300, 1000), (300, 1500), 80
 TRAFFIC_RATE, TRAFFIC_DECAY = 0.6, 6
+# Left alone, the towers and the road encoder learn a few thousand trips by heart, from where each went.
+SCARCE_TOWER_DECAY, SCARCE_ROAD_DECAY, AMPLE_DRIVES = 13.0, 2.3, 100_000
 HEAD_RATE, HEAD_DECAY = 0.4, 4  # the route head starts out trained, and then sees each trip many times
 
 
 def clock_stage(spans: TimedPaths, trips: TimedPaths, settings: Settings) -> Stage:
     counts = _batch(spans, 40_000), _batch(trips, 25_000)
-    return _stage("clock", ["clock", "head"], min(CLOCK_STEPS, 10 * spans.size / counts[0]), *counts, 0, settings)
+    stage = _stage("clock", ["clock", "head"], min(CLOCK_STEPS, 10 * spans.size / counts[0]), *counts, 0, settings)
+    return _for_scarce(stage, spans.size, trips.size)
 
 
 def segments_stage(spans: TimedPaths, trips: TimedPaths, turns: int, settings: Settings) -> Stage:
@@ -31,13 +34,15 @@ def segments_stage(spans: TimedPaths, trips: TimedPaths, turns: int, settings: S
     counts = _batch(spans, 20_000 + turns), _batch(trips, 15_000 + turns // 4)
     work = STEP_WORK + TURN_WORK * turns + _work(spans, counts[0]) + _work(trips, counts[1])
     steps = min(SEGMENTS_WORK / work, 20 * spans.size / counts[0], MOST_SEGMENT_STEPS)
-    return _stage("segments", ["roads", "clock", "head"], steps, *counts, 0, settings)
+    return _for_scarce(
+        _stage("segments", ["roads", "clock", "head"], steps, *counts, 0, settings), spans.size, trips.size
+    )
 
 
 def routes_stage(trips: int, settings: Settings) -> Stage:
     count = min(int(np.clip(trips / 400, 256, 2048)), trips)
     steps = min(MOST_ROUTE_STEPS, 12 * trips / max(count, 1))
-    stage = _stage("routes", ["head", "live_head"], steps, 0, count, 0, settings)
+    stage = _for_scarce(_stage("routes", ["head", "live_head"], steps, 0, count, 0, settings), 0, trips)
     return replace(stage, learning_rate=stage.learning_rate * HEAD_RATE, weight_decay=stage.weight_decay * HEAD_DECAY)
 
 
@@ -51,6 +56,11 @@ def traffic_stage(data: TrafficData, shape: Shape, settings: Settings) -> Stage:
     return replace(
         stage, learning_rate=stage.learning_rate * TRAFFIC_RATE, weight_decay=stage.weight_decay * TRAFFIC_DECAY
     )
+
+
+def _for_scarce(stage: Stage, spans: int, trips: int) -> Stage:
+    lack_of_spans, lack_of_trips = (max(1 - count / AMPLE_DRIVES, 0) for count in (spans, trips))
+    return replace(stage, tower_decay=SCARCE_TOWER_DECAY * lack_of_trips, road_decay=SCARCE_ROAD_DECAY * lack_of_spans)
 
 
 def _work(drives: TimedPaths, count: int) -> float:
@@ -74,5 +84,7 @@ def _stage(
         trips,
         snapshots,
         **given.model_dump(include={"learning_rate", "weight_decay", "embedding_dropout", "hidden_roads"}),
+        tower_decay=0,
+        road_decay=0,
         seed=settings.seed,
     )

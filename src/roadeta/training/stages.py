@@ -138,7 +138,9 @@ class Trainer:
             name, seed = f"{stage.name} run {again + 1}", stage.seed + 1000 * again
             runs.append(self._run(state, replace(stage, name=name, steps=best * 4 // 3, seed=seed), data).weights)
         weights = {name: np.mean([run[name] for run in runs], axis=0) for name in state.weights}
-        return replace(fitted, weights=weights, exhausted=True)
+        # The refit leaves the averaged road encoder alone, since further steps would fit noise.
+        finished = fitted.finished | {stage.name: replace(stage, trains=["clock", "head"], steps=best)}
+        return replace(fitted, weights=weights, finished=finished)
 
     def fit_traffic(self, state: State, stage: Stage | None = None) -> State:
         """The forecaster, on every node's own future and on the routes that follow each snapshot."""
@@ -184,13 +186,13 @@ class Trainer:
 
         def again(name: str) -> Stage:
             stage, rate = state.finished[name], self.settings.training.learning_rate * GENTLE_RATE
-            steps = 0 if state.exhausted else round(stage.steps * REFIT_STEPS)
+            steps = round(stage.steps * REFIT_STEPS)
             return replace(stage, name=f"{name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1)
 
         state = self._run(state, again("segments"), _road_data(state))
         if "traffic" in state.finished:
             state = self.fit_traffic(state, again("traffic"))
-        return self.fit_routes(state, again("routes")) if "routes" in state.finished and not state.exhausted else state
+        return self.fit_routes(state, again("routes")) if "routes" in state.finished else state
 
     def _with_season(self, state: State) -> State:
         drives = state.dataset.learned(state.dataset.sums())

@@ -36,7 +36,6 @@ class State:
     series: LiveSeries = field(default_factory=lambda: join_series([]))
     spread: Array = field(default_factory=lambda: np.ones((KINDS_OF_ROUTE, 2)))
     finished: dict[str, Stage] = field(default_factory=dict)  # each with the number of steps that was best
-    exhausted: bool = False  # further steps would fit noise
 
     def recounted(self) -> "State":
         return replace(self, history=self.dataset.history(self.graph_inputs.supersegment))
