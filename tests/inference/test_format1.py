@@ -60,7 +60,7 @@ def test_retrain_carries_on_from_it(tmp_path):
     depot = Depot(tmp_path / "project", simulate(tmp_path / "town", size=9, days=5)).land(0, 1, 2, 3, 4)
     with training_run(depot.settings()) as run:
         run.registry.client.log_artifacts(run.id, str(FIXTURE / "model"), "model")
-        run.registry.add(run.id, {}, promote=True, beats=None, once=False)
+        run.registry.add(run.id, {"inputs": "of the release"}, promote=True, beats=None, once=False)
     assert depot.night("attribute=vehicle_type").frame.row(0) == ("promoted", 2, 2)
     assert float(versions()[-1].tags["gate.mae_s"]) < 1.15 * float(versions()[-1].tags["gate.champion_mae_s"])
     assert roadeta.load(NAME).score(TRIPS.drop("duration_s"))["eta_s"].is_finite().all()

@@ -24,7 +24,7 @@ def test_every_segment_has_a_node_within_the_budget_and_a_fed_one_has_its_own(bu
 
 def test_the_two_ways_of_a_road_are_in_different_nodes(built):
     network, graph, _, _ = built
-    two_way = np.flatnonzero(network.reverse >= 0)
+    two_way = np.flatnonzero((network.reverse >= 0) & (network.tail != network.head))
     assert len(two_way)
     assert (graph.node[two_way] != graph.node[network.reverse[two_way]]).all()
 

@@ -61,9 +61,10 @@ def test_a_road_is_timed_for_when_the_vehicle_reaches_it(predictors):
     segment = predictor.model.network.link_id.to_list().index
     first_s = estimator.road_times(at, at, cars, store)[0][segment("4")]
     assert first_s > 2 * SLOT_S
-    now_s, then_s = (estimator.road_times(when, at, cars, store)[0][segment("5")] for when in (at, at + first_s))
-    assert abs(then_s - now_s) > 5
     turn_s = estimator.road_times(at, at, cars, store)[1][predictor.model.network.turn_ptr[segment("4")]]
+    times = at, at + first_s + turn_s
+    now_s, then_s = (estimator.road_times(when, at, cars, store)[0][segment("5")] for when in times)
+    assert abs(then_s - now_s) > 5
     questions = Questions(pl.DataFrame({"links": [["4", "5"]]}), np.array([at]), np.array([at]), cars[None])
     assert answer(predictor.model, questions, store).times.sum_s[0] == pytest.approx(first_s + turn_s + then_s, abs=0.1)
 

@@ -3,6 +3,7 @@ import pytest
 from roadeta.core.outcome import silent
 from roadeta.training import storage
 from roadeta.training.loop import CHECKS, PATIENCE, Learner, run_steps, train_loop
+from roadeta.training.stages import no_log
 from roadeta.training.worker import Worker
 from tests.jobs import assert_same_weights, jobs, varied  # noqa: F401
 
@@ -15,11 +16,15 @@ def test_the_result_is_the_average_that_validated_best(jobs):
     assert loss == pytest.approx(logged[result.step])
 
 
-def test_a_stage_that_only_gets_worse_stops_early_and_keeps_its_first_weights(jobs):
+def test_a_stage_that_only_gets_worse_keeps_its_first_weights(jobs):
     job = varied(jobs["routes"], learning_rate=100.0)
-    checkpoints = list(run_steps(job, None, silent))
-    assert [checkpoint.finished for checkpoint in checkpoints] == [False] * (PATIENCE - 1) + [True]
-    assert_same_weights(checkpoints[-1].best.weights, job.weights)
+    assert_same_weights(train_loop(job, no_log, silent).weights, job.weights)
+
+
+def test_a_stage_that_gains_and_then_gains_no_more_stops_early(jobs, monkeypatch):
+    losses = iter([3, 2, *[2.5] * CHECKS])
+    monkeypatch.setattr(Learner, "validate", lambda learner: {"loss": next(losses)})
+    assert [checkpoint.finished for checkpoint in run_steps(jobs["routes"], None, silent)] == [False] * PATIENCE + [True]
 
 
 def test_without_validation_data_a_stage_runs_to_its_end(jobs):

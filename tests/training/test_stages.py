@@ -82,7 +82,7 @@ def test_a_warm_start_neither_validates_nor_calibrates_on_days_that_its_parent_l
 
 
 def test_the_network_beats_its_history(assessment):
-    mae_s = dict(assessment.rows.group_by("method").agg((pl.col("eta_s") - pl.col("duration_s")).abs().mean()).rows())
+    mae_s = dict(assessment.summary.select("method", "mae_s").rows())
     assert mae_s[MODEL] < 0.97 * min(mae_s["history"], mae_s["history_live"])
 
 

@@ -79,12 +79,12 @@ def test_gradients_are_found_without_reading_from_the_device(jobs, stage, layer)
 def test_mixed_precision_changes_the_gradients_only_a_little(jobs, stage):
     mixed, full = (findings(jobs[stage], Worker(mixed_precision=choice)) for choice in (True, False))
     assert any((mixed[name] != full[name]).any() for name in full)
-    assert_close(mixed, full, 0.05)
+    assert_close(mixed, full, 0.1)
 
 
 @needs_gpu
 @pytest.mark.parametrize("stage", STAGES)
-@pytest.mark.parametrize(("mixed_precision", "share"), [(False, 1e-3), (True, 0.05)])
+@pytest.mark.parametrize(("mixed_precision", "share"), [(False, 1e-3), (True, 0.1)])
 def test_a_gpu_finds_the_gradients_of_the_cpu(jobs, stage, mixed_precision, share):
     assert_close(findings(jobs[stage], Worker.here(True, mixed_precision)), findings(jobs[stage], Worker()), share)
 

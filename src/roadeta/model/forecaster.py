@@ -26,7 +26,8 @@ HOPS = (1, 2, 4)
 KERNEL, FILTERS = 3, 16  # of the temporal convolution, whose stride is its kernel
 FILTERED = RECENT_SLOTS + len(LONGER_SLOTS)  # the windows that the present is read from
 # A mean is drawn towards zero as if by this much weight: next to none for a feed, and minutes of driving for probes.
-FED_PRIOR, PROBE_PRIOR = 0.05, 2.0
+FED_PRIOR, PROBE_PRIOR, CITY_PRIOR = 0.05, 2.0, 2.0
+OUTLYING = 0.4  # a node with this surprise over the last hour counts half towards the whole map's
 # The global state reads nothing that would name a single day, or it learns each day's traffic by heart: the last six
 # hours, and of the clock only the bands, the daily waves and the day off.
 CITY_WINDOWS, CLOCK_FEATURES = RECENT_SLOTS + 2, len(BANDS) + 17
@@ -69,14 +70,14 @@ class Forecaster(nn.Module):
         # At first, probes are averaged over the last half hour, a feed's newest reading stands, and both fade.
         age = torch.arange(FILTERED).repeat_interleave(groups)
         self.first_gains = nn.Parameter(torch.stack([-1 - 0.25 * age, 3 - 1.5 * age]))
-        self.first_gates = nn.Parameter((2.5 - 1.2 * torch.tensor(KNOTS).log()).repeat(2, 1))
+        self.first_gates = nn.Parameter((3.2 - 1.4 * torch.tensor(KNOTS).log()).repeat(2, 1))
 
     def forward(self, graph: Graph, edges: Tensor, inputs: ForecastInputs, dropout: Dropout | None = None) -> Tensor:
         """[nodes, snapshots, KNOTS, LIVE_WIDTH]"""
         if not self.is_temporal:
             inputs = _without_order(inputs)
         fed = inputs.features[:, None, :1]
-        city = _describe(inputs.windows.sum(0) / 30, PROBE_PRIOR)
+        city = _describe(_pool(inputs.windows), CITY_PRIOR)
         nodes = self._encode(inputs, fed)
         whole = torch.cat([city[:, :CITY_WINDOWS].flatten(1), self.clock[inputs.moments]], -1)
         if dropout:
@@ -117,14 +118,18 @@ class Forecaster(nn.Module):
         return hidden + self.encode_node(functional.silu(hidden + self.encode_features(inputs.features)[:, None]))
 
     def _filter(self, hidden: Tensor, inputs: ForecastInputs, fed: Tensor) -> Tensor:
-        """[nodes, snapshots, 1]: the surprise now, as a mean of the windows with learned gains."""
+        """[nodes, snapshots, 1]: the surprise now, as a mean of the windows with learned gains.
+
+        It is drawn towards zero by a heavy-tailed prior, which gives way to strong evidence.
+        """
         weight, surprise, _ = inputs.windows[:, :, :FILTERED].unbind(-1)
         drift = fed * (inputs.usual[..., :RECENT_SLOTS] - inputs.usual[..., :1])
         surprise = surprise + weight * functional.pad(drift, (0, FILTERED - RECENT_SLOTS))[..., None]
         gains = (
             (2 * self.gains(hidden) + torch.lerp(self.first_gains[0], self.first_gains[1], fed)).clamp(-20, 10).exp()
         )
-        return (gains * surprise.flatten(2)).sum(-1, True) / (1 + (gains * weight.flatten(2)).sum(-1, True))
+        evidence, weight = ((gains * values.flatten(2)).sum(-1, True) for values in (surprise, weight))
+        return evidence / (weight + 1 / (1 + evidence**2))
 
 
 def knot_shares(ahead: Tensor, knots: Tensor) -> tuple[Tensor, Tensor]:
@@ -138,6 +143,13 @@ def fade_out(states: Tensor) -> Tensor:
     """States as routes use them: nothing is left at the last knot, so that the usual times take over smoothly."""
     assert KNOTS[-1] == REACH_SLOTS
     return functional.pad(states[..., :-1, :], (0, 0, 0, 1))
+
+
+def _pool(windows: Tensor) -> Tensor:
+    """The whole map's windows, in units of thirty nodes. A local jam counts for little, and a snowstorm in full."""
+    weight, surprise, _ = windows[:, :, :RECENT_SLOTS].sum((2, 3)).unbind(-1)
+    ordinary = 1 / (1 + (surprise / (weight + PROBE_PRIOR) / OUTLYING) ** 2)
+    return (windows * ordinary[..., None, None, None]).sum(0) / 30
 
 
 def _describe(windows: Tensor, prior: Tensor | float) -> Tensor:

@@ -20,7 +20,7 @@ from roadeta.roads.network import Network
 from roadeta.roads.timed_paths import TimedPaths, Timetable, join
 from roadeta.training.examples import ends_of, find_attributes, gather_examples
 from roadeta.training.job import Examples
-from roadeta.training.split import Split, split_time
+from roadeta.training.split import FEWEST_DRIVES, NEVER, Split, split_time
 
 # A trip is taken to be wrongly logged (a meter left on, ends swapped) if its time is this far from the usual.
 TOO_FAST, TOO_SLOW, SLACK_S = 0.25, 3.5, 240
@@ -63,7 +63,10 @@ class Dataset:
         slots = np.concatenate([spans.snapshot, given.snapshot, asked.snapshot[asked.planned]])
         split = split_time(days, calendar.zone, slots, settings.training.validation_share)
         if parent:  # days that it has learned from can neither stop a stage nor calibrate
-            split = split._replace(validation_from=max(split.validation_from, int(parent.seen_until // SLOT_S) + 1))
+            unseen_from = max(split.validation_from, int(parent.seen_until // SLOT_S) + 1)
+            split = split._replace(
+                validation_from=unseen_from if (slots >= unseen_from).sum() >= FEWEST_DRIVES else NEVER
+            )
 
         half_life = MEMORY_PASSES * len(np.unique(spans.segment)) * spans.size / max(len(spans.segment), 1)
         spans, given_kept = (

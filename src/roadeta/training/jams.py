@@ -13,13 +13,13 @@ from roadeta.live.inputs import LONGER_SLOTS, RECENT_SLOTS
 from roadeta.live.series import CHANNELS, RANK_SCALE
 from roadeta.model.graph import Graph
 
-JAMS_PER_NODE = 0.002  # in a snapshot
-LOG_SLOWDOWN = (0.6, 2.6)  # about twice to thirteen times as slow
+JAMS_PER_NODE = 0.003  # in a snapshot
+LOG_SLOWDOWN = (0.6, 2.9)  # about twice to eighteen times as slow
 OLDEST_SLOTS, MEAN_LEFT_SLOTS = 30, 18
 RINGS = 4  # the jam, and then its queue, node by node
 SLOWEST_RING_SLOTS, WEAKEST_RING = 3.0, 0.4
 # Jams start on nodes in proportion to their weight in these slots. Thin data gets fewer, or it would be mostly jams.
-SEEN_SLOTS, MOST_SEEN, THIN_SEEN = 3, 4.0, 0.3
+SEEN_SLOTS, MOST_SEEN, THIN_SEEN = 3, 4.0, 0.2
 DRAWS = 6  # random numbers for each snapshot
 EDGES = (*range(RECENT_SLOTS), *LONGER_SLOTS[:3])  # of the windows that a jam can reach back to
 
@@ -34,7 +34,8 @@ class Jams(NamedTuple):
         """`for_nodes` [nodes, snapshots] and `draws` [snapshots, DRAWS] are uniform random numbers."""
         slowdown, age, left, length, ring_slots, fading = draws.unbind(-1)
         seen = windows[:, :, :SEEN_SLOTS, ::CHANNELS].sum((2, 3)).clamp(max=MOST_SEEN)
-        chosen = for_nodes * (seen.mean(0) + THIN_SEEN) < JAMS_PER_NODE * seen
+        mean = seen.mean(0)
+        chosen = for_nodes * mean < JAMS_PER_NODE * seen * (mean / THIN_SEEN).clamp(max=1) ** 2
         jam = chosen * (LOG_SLOWDOWN[0] + (LOG_SLOWDOWN[1] - LOG_SLOWDOWN[0]) * slowdown)
         straight_on = (shares.amin(1) > 0.5).float()
         for longer in (0.4, 0.7):

@@ -18,7 +18,7 @@ from roadeta.training.traffic_batches import TrafficBatches
 from roadeta.training.worker import Worker
 
 CHECKS = 12  # validations, and checkpoints, in a stage that runs to its end
-PATIENCE = 3  # so many without a gain end it
+PATIENCE = 3  # so many without a further gain end it
 WARM_UP_STEPS = 20
 ALONE = Worker()
 
@@ -46,9 +46,8 @@ def run_steps(job: Job, start: Checkpoint | None, progress: Progress, worker: Wo
         if not parts or sum(parts.values()) < sum(dict(losses)[best.step].values()):
             best = Result(averaged, step)
         losses = [*losses, (step, parts)]
-        # The road encoder starts from history's estimates, which it may not beat until the learning rate has fallen.
-        waiting = "roads" in stage.trains and not best.step
-        stalled = sum(checked > best.step for checked, _ in losses) == PATIENCE and not waiting
+        # A stage starts from a good model, which it may not beat until the learning rate has fallen.
+        stalled = best.step > 0 and sum(checked > best.step for checked, _ in losses) == PATIENCE
         finished = step == stage.steps or stalled
         yield Checkpoint(step, weights, averaged, learner.optimiser_state(), best, losses, finished)
         if finished:

@@ -13,12 +13,13 @@ from roadeta.training.job import Stage, TrafficData
 # A step's work, counted in steps of drives: a turn in the road encoder, a drive, and overhead.
 TURN_WORK, DRIVE_WORK, STEP_WORK, SEGMENTS_WORK = 3, 10, 30_000, 2.4e8
 FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 5000
-NODES_IN_BATCH, SNAPSHOTS, ROUTES_IN_BATCH = 7000, (2, 32), 512
+NODES_IN_BATCH, SNAPSHOTS, ROUTES_IN_BATCH = 7000, (2, 128), 512
 # The forecaster takes so many steps, and within them sees each node's observed slot about so often as a label.
 TRAFFIC_STEPS, FED_TRAFFIC_STEPS, TRAFFIC_PASSES = (300, 1000), (300, 1500), 80
-TRAFFIC_RATE, TRAFFIC_DECAY = 0.6, 6
+TRAFFIC_RATE, LEAST_TRAFFIC_RATE, TRAFFIC_DECAY = 0.6, 0.25, 6
 # Left alone, the towers and the road encoder learn a few thousand trips by heart, from where each went.
-SCARCE_TOWER_DECAY, SCARCE_ROAD_DECAY, AMPLE_DRIVES = 13.0, 2.3, 100_000
+# On ample data the same decay does harm.
+SCARCE_TOWER_DECAY, AMPLE_TRIPS, SCARCE_ROAD_DECAY, AMPLE_SPANS = 13.0, 60_000, 2.3, 100_000
 HEAD_RATE, HEAD_DECAY = 0.4, 4  # the route head starts out trained, and then sees each trip many times
 
 
@@ -51,16 +52,16 @@ def traffic_stage(data: TrafficData, shape: Shape, settings: Settings) -> Stage:
     snapshots = int(np.clip(NODES_IN_BATCH // len(data.graph.fed), *SNAPSHOTS))
     labels = min(float(data.labels.sums[:, 0].sum()), len(data.labels.slot))
     steps = TRAFFIC_PASSES * labels / (NODES_IN_BATCH * len(KNOTS))
+    # On little data, long strides fit its noise before the made-up jams have taught anything.
+    rate = TRAFFIC_RATE * float(np.clip(steps / TRAFFIC_STEPS[1], LEAST_TRAFFIC_RATE, 1))
     steps = np.clip(steps, *(FED_TRAFFIC_STEPS if shape.has_feed else TRAFFIC_STEPS))
     stage = _stage("traffic", ["traffic", "live_head"], steps, 0, ROUTES_IN_BATCH, snapshots, settings)
-    return replace(
-        stage, learning_rate=stage.learning_rate * TRAFFIC_RATE, weight_decay=stage.weight_decay * TRAFFIC_DECAY
-    )
+    return replace(stage, learning_rate=stage.learning_rate * rate, weight_decay=stage.weight_decay * TRAFFIC_DECAY)
 
 
 def _for_scarce(stage: Stage, spans: int, trips: int) -> Stage:
-    lack_of_spans, lack_of_trips = (max(1 - count / AMPLE_DRIVES, 0) for count in (spans, trips))
-    return replace(stage, tower_decay=SCARCE_TOWER_DECAY * lack_of_trips, road_decay=SCARCE_ROAD_DECAY * lack_of_spans)
+    tower_decay = SCARCE_TOWER_DECAY * max(1 - (trips / AMPLE_TRIPS) ** 2, 0)
+    return replace(stage, tower_decay=tower_decay, road_decay=SCARCE_ROAD_DECAY * max(1 - spans / AMPLE_SPANS, 0))
 
 
 def _work(drives: TimedPaths, count: int) -> float:

@@ -15,6 +15,7 @@ from roadeta.history.features import FOLDS
 
 FEWEST_DRIVES = 30
 MOST_VALIDATION_DAYS = 14
+NEVER = 1 << 40  # a slot
 
 
 class Split(NamedTuple):

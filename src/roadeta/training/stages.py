@@ -185,7 +185,8 @@ class Trainer:
         state = self._with_season(replace(state, dataset=replace(state.dataset, refitting=True))).recounted()
 
         def again(name: str) -> Stage:
-            stage, rate = state.finished[name], self.settings.training.learning_rate * GENTLE_RATE
+            stage = state.finished[name]
+            rate = min(self.settings.training.learning_rate, 2 * stage.learning_rate) * GENTLE_RATE
             steps = round(stage.steps * REFIT_STEPS)
             return replace(stage, name=f"{name} refit", steps=steps, learning_rate=rate, seed=stage.seed + 1)
 

@@ -18,11 +18,13 @@ from roadeta.model.shape import Shape
 from roadeta.training import jams
 from roadeta.training.jams import Jams
 from roadeta.training.job import SampledRoutes, Stage, TrafficData
+from roadeta.training.split import NEVER
 from roadeta.training.worker import Worker
 
 STEPS_PER_VALIDATION_BATCH, VALIDATION_BATCHES = 50, (2, 16)
 # Live files often reach back less far than the training logs, or hold only part of the fleet or of the feed.
 SHORT_SHARE, THIN_SHARE, THINNEST = 0.15, 0.08, 0.05
+DIVERTED = 0.7  # the distance driven on a road falls with this power of a made-up jam's slowdown
 NODE_DROPOUT, CITY_DROPOUT = 0.1, 0.3
 MASKS = (
     4096  # the nodes' masks are a run of rows from a table with this many to spare, which is quicker than drawing them
@@ -89,7 +91,7 @@ class TrafficBatches:
         # So that the losses are means, whichever worker has which snapshots.
         self.label_scale = [1 / (float(labels[..., i].sum()) / len(data.snapshots) + 1) for i in (0, 2)]
         # A snapshot that is learned from has no label in the validation days.
-        end = np.where(validates, 1 << 40, data.snapshots[validates].min(initial=1 << 40))
+        end = np.where(validates, NEVER, data.snapshots[validates].min(initial=NEVER))
         graph = Graph.of(data.graph.source, data.graph.target, nodes)
         self.graph, self.totals, self.labels = worker.fetch(graph), worker.fetch(totals), worker.fetch(labels)
         self.history, self.routes = worker.fetch(data.history), worker.fetch(data.routes)
@@ -152,8 +154,8 @@ class TrafficBatches:
         weight = weight * torch.where(horizon > RECENT_SLOTS, FAR_WEIGHT, 1) / horizon.shape[1]
         return NodeLabels(
             knot_shares(horizon, self.knots)[1],
-            60 * usual * torch.exp(-slowdown),  # in a jam, the same time covers less of the road
-            60 * observed,
+            60 * usual * torch.exp(-DIVERTED * slowdown),
+            60 * observed * torch.exp((1 - DIVERTED) * slowdown),
             surprise / rows.clamp(min=1e-6) + slowdown,
             weight * self.label_scale[0],
             weight * self.label_scale[1] * rows.clamp(max=1),
