@@ -27,6 +27,7 @@ KERNEL, FILTERS = 3, 16  # of the temporal convolution, whose stride is its kern
 FILTERED = RECENT_SLOTS + len(LONGER_SLOTS)  # the windows that the present is read from
 # A mean is drawn towards zero as if by this much weight: next to none for a feed, and minutes of driving for probes.
 FED_PRIOR, PROBE_PRIOR, CITY_PRIOR = 0.05, 2.0, 2.0
+CITY_FADE_SLOTS = (4, 18, 200)  # the whole map's surprise also reaches each node directly, in parts that fade so fast
 OUTLYING = 0.4  # a node with this surprise over the last hour counts half towards the whole map's
 # The global state reads nothing that would name a single day, or it learns each day's traffic by heart: the last six
 # hours, and of the clock only the bands, the daily waves and the day off.
@@ -46,6 +47,7 @@ def city_features(shape: Shape) -> int:
 
 class Forecaster(nn.Module):
     clock: Tensor
+    fades: Tensor
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -66,7 +68,9 @@ class Forecaster(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.gains = zeroed(width, FILTERED * groups)
         self.decode = zeroed(width, (LIVE_WIDTH + 1) * len(KNOTS))
-        self.city = zeroed(WINDOWS * groups * (CHANNELS - 1), len(KNOTS), bias=False)
+        self.city = zeroed(WINDOWS * groups * (CHANNELS - 1), len(CITY_FADE_SLOTS), bias=False)
+        fades = torch.exp(-torch.tensor(KNOTS) / torch.tensor(CITY_FADE_SLOTS)[:, None])
+        self.register_buffer("fades", fades, persistent=False)
         # At first, probes are averaged over the last half hour, a feed's newest reading stands, and both fade.
         age = torch.arange(FILTERED).repeat_interleave(groups)
         self.first_gains = nn.Parameter(torch.stack([-1 - 0.25 * age, 3 - 1.5 * age]))
@@ -86,7 +90,7 @@ class Forecaster(nn.Module):
         hidden = self.norm(self.process(graph, start, edges[:, :2]).nodes)
 
         gate, correction, follows, skew, below, above, *learned = self.decode(hidden).chunk(LIVE_WIDTH + 1, -1)
-        correction = correction + (1 + follows) * self.city(city[..., 1:].flatten(1)) / 2
+        correction = correction + (1 + follows) * (self.city(city[..., 1:].flatten(1)) @ self.fades)
         gate = torch.sigmoid(gate + torch.lerp(self.first_gates[0], self.first_gates[1], fed))
         present = self._filter(hidden, inputs, fed)
         usual = inputs.usual[..., RECENT_SLOTS:]

@@ -64,11 +64,14 @@ def replay(days: Sequence[Day], dataset: Dataset, estimators: Estimators) -> Rep
 
 
 def _in_bulk(days: Sequence[Day]) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """Several days' reports at a time, and the same driving as it was matched with hindsight."""
+    """Several days' reports at a time, and their labels, matched with hindsight.
+
+    A whole trip is no label for a node, since nobody knows where its time went. It teaches through the route losses.
+    """
     reports, driven = [], []
     for day in days:
         reports.append(day.reports().collect())
-        driven += [day.labels().collect(), reports[-1].filter(source="trips")]
+        driven.append(day.labels().collect())
         if sum(map(len, reports)) > ROWS_AT_ONCE or day is days[-1]:
             yield pl.concat(reports, how="diagonal"), pl.concat(driven, how="diagonal")
             reports, driven = [], []

@@ -17,6 +17,7 @@ NODES_IN_BATCH, SNAPSHOTS, ROUTES_IN_BATCH = 7000, (2, 128), 512
 # The forecaster takes so many steps, and within them sees each node's observed slot about so often as a label.
 TRAFFIC_STEPS, FED_TRAFFIC_STEPS, TRAFFIC_PASSES = (300, 1000), (300, 1500), 80
 TRAFFIC_RATE, LEAST_TRAFFIC_RATE, TRAFFIC_DECAY = 0.6, 0.25, 6
+TRIP_LOG_RATE = 0.08  # with no labels for nodes, only noisy sums teach
 # Left alone, the towers and the road encoder learn a few thousand trips by heart, from where each went.
 # On ample data the same decay does harm.
 SCARCE_TOWER_DECAY, AMPLE_TRIPS, SCARCE_ROAD_DECAY, AMPLE_SPANS = 13.0, 60_000, 2.3, 100_000
@@ -53,7 +54,7 @@ def traffic_stage(data: TrafficData, shape: Shape, settings: Settings) -> Stage:
     labels = min(float(data.labels.sums[:, 0].sum()), len(data.labels.slot))
     steps = TRAFFIC_PASSES * labels / (NODES_IN_BATCH * len(KNOTS))
     # On little data, long strides fit its noise before the made-up jams have taught anything.
-    rate = TRAFFIC_RATE * float(np.clip(steps / TRAFFIC_STEPS[1], LEAST_TRAFFIC_RATE, 1))
+    rate = TRAFFIC_RATE * float(np.clip(steps / TRAFFIC_STEPS[1], LEAST_TRAFFIC_RATE, 1)) if labels else TRIP_LOG_RATE
     steps = np.clip(steps, *(FED_TRAFFIC_STEPS if shape.has_feed else TRAFFIC_STEPS))
     stage = _stage("traffic", ["traffic", "live_head"], steps, 0, ROUTES_IN_BATCH, snapshots, settings)
     return replace(stage, learning_rate=stage.learning_rate * rate, weight_decay=stage.weight_decay * TRAFFIC_DECAY)
