@@ -33,6 +33,7 @@ from roadeta.workflows.observe import observe_days
 
 Figures = dict[str, float]
 METRES_PER_S_IN_MPH = 0.44704
+SEEDS = {"la": 3, "sf": 3, "porto": 3, "nyc": 3, "aarhus": 3}
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Variant:
         return replace(self, name=f"{self.name}-seed{seed}", settings=(*self.settings, f"seed={seed}"))
 
     def train(self, data: Path) -> Predictor:
-        if self.name == "default":
+        if not self.settings and not self.inputs:
             return roadeta.load(model_of(self.case))
         files = {name: data / self.case / file for name, file in (CASES[self.case] | self.inputs).items() if file}
         settings = load_settings(None, self.settings, **files, attribute=ATTRIBUTES.get(self.case))
@@ -57,7 +58,7 @@ class Variant:
         router = Router.build(network, settings.routing)
         days, loop = observe_days(settings, network, router)[0], partial(train_loop, worker=Worker.here(True, True))
         model = fit_model(days, network, router, settings, run_loop=loop).model
-        if not self.settings or self.settings[0].startswith("seed="):
+        if self.name.startswith("default"):
             model.baselines = fit_baselines(model, days).to_arrays()
         return Predictor(model)
 
