@@ -28,9 +28,10 @@ def calibrate(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng: np
         low, median, high = (np.log1p(times.quantile(level)) for level in (0.1, 0.5, 0.9))
         miss = np.log1p(trips.duration_s) - median
         needed = np.abs(miss) / (np.where(miss > 0, high - median, median - low) + 1e-6)
-        overall = (trips.size * np.quantile(needed, 0.8) + FEWEST_TRIPS) / (trips.size + FEWEST_TRIPS)
+        counted = times.live | ~times.live.any()  # the live data may not reach to the last of these days
+        overall = (counted.sum() * np.quantile(needed[counted], 0.8) + FEWEST_TRIPS) / (counted.sum() + FEWEST_TRIPS)
         for each in range(KINDS_OF_ROUTE):
-            own = np.append(needed[route_kinds(trips) == each], overall)
+            own = np.append(needed[counted & (route_kinds(trips) == each)], overall)
             spread[each, live] = np.average([np.quantile(own, 0.8), overall], weights=[len(own), FEWEST_TRIPS])
     # These days also chose when to stop, so they flatter the model. They narrow a range only beyond their own luck.
     return np.minimum(spread + LUCK / np.sqrt(trips.size), np.maximum(spread, 1)).clip(0.5, 4)

@@ -25,7 +25,7 @@ from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.dataset import Dataset
 from roadeta.training.job import GraphInputs, Weights
 from roadeta.training.loop import weights_of
-from roadeta.training.replay import plan_replay
+from roadeta.training.replay import affordable_nodes
 from roadeta.training.state import State
 
 LANDMARKS = 64
@@ -56,11 +56,11 @@ def first_state(
     weights = first_weights(shape, graph_inputs, dataset, settings.seed, parent)
     history = dataset.history(graph_inputs.supersegment)
     passes, turn_counts = passes_of(dataset.learned(dataset.sums()), network)
-    live_days, nodes = plan_replay(days, settings.gnn.traffic_nodes, int(dataset.fed.sum()))
+    nodes = min(settings.gnn.traffic_nodes, affordable_nodes(days))
     live_graph = build_live_graph(
         network, passes * history.segment_prior_s, dataset.fed, turn_counts, settings.gnn, nodes
     )
-    return State(dataset, graph_inputs, shape, weights, history, live_graph, live_days), parent
+    return State(dataset, graph_inputs, shape, weights, history, live_graph, days), parent
 
 
 def lay_out(

@@ -27,7 +27,7 @@ from roadeta.training.split import first_slot
 from roadeta.training.traffic_batches import draw_horizons
 
 # The forecaster learns from the latest days, up to so many observations and node-slots.
-MOST_ROWS, MOST_NODE_SLOTS = 8_000_000, 12_000_000
+MOST_ROWS, MOST_NODE_SLOTS, FEWEST_DAYS = 8_000_000, 12_000_000, 3
 # A long, thin log gets fewer nodes, so that a third of it still fits, but no fewer than this.
 FEWEST_NODES = 150
 ROUTE_POINTS = 16
@@ -44,16 +44,22 @@ class Replay(NamedTuple):
     labels: LiveSeries
 
 
-def plan_replay(days: Sequence[Day], most_nodes: int, fed_nodes: int) -> tuple[Sequence[Day], int]:
-    """The days to replay, and how many nodes there may be besides the fed ones."""
+def affordable_nodes(days: Sequence[Day]) -> int:
+    return max(3 * MOST_NODE_SLOTS // (_affordable_days(days) * SLOTS_PER_DAY), FEWEST_NODES)
+
+
+def _affordable_days(days: Sequence[Day]) -> int:
     rows = np.cumsum([sum(n for name, n in day.counts.items() if name.endswith(" kept")) for day in reversed(days)])
-    count = int(np.searchsorted(rows, MOST_ROWS)) + 1
-    nodes = min(most_nodes, max(3 * MOST_NODE_SLOTS // (min(count, len(days)) * SLOTS_PER_DAY), FEWEST_NODES))
-    return days[-max(min(count, MOST_NODE_SLOTS // ((nodes + fed_nodes) * SLOTS_PER_DAY)), 3) :], nodes
+    return min(int(np.searchsorted(rows, MOST_ROWS)) + 1, len(days))
 
 
 def replay(days: Sequence[Day], dataset: Dataset, estimators: Estimators) -> Replay:
+    """As many days as can be afforded, of which at most a third validate."""
+    nodes = len(estimators(FOLDS).traffic.graph.fed)
+    count = max(min(_affordable_days(days), MOST_NODE_SLOTS // (nodes * SLOTS_PER_DAY)), FEWEST_DAYS)
     folds = dataset.folds(np.array([first_slot(day, dataset.timetable.calendar.zone) for day in days]))
+    end = min(int((folds < FOLDS).sum()) + count // 3, len(days))
+    days, folds = days[:end][-count:], folds[:end][-count:]
     series, labels = [], list[LiveSeries]()
     for fold in np.unique(folds).tolist():
         estimator, own = estimators(fold), [day for day, its in zip(days, folds, strict=True) if its == fold]

@@ -145,7 +145,7 @@ class Trainer:
     def fit_traffic(self, state: State, stage: Stage | None = None) -> State:
         """The forecaster, on every node's own future and on the routes that follow each snapshot."""
         self.progress("live series", 0, 0)
-        dataset, replayed = state.dataset, replay(state.live_days, state.dataset, state.estimator)
+        dataset, replayed = state.dataset, replay(state.days, state.dataset, state.estimator)
         history = count_node_history(state.live_graph, replayed, dataset, state.gnn, state.roads)
         snapshots, trips = np.unique(replayed.series.slot), dataset.examples(dataset.trips())
         if not len(snapshots) or not trips.drives.size or (folds := dataset.folds(snapshots))[0] == FOLDS:

@@ -31,7 +31,7 @@ class State:
     weights: Weights
     history: History
     live_graph: LiveGraph
-    live_days: Sequence[Day]  # those that are replayed as live data
+    days: Sequence[Day]
     node_history: NodeHistory | None = None
     series: LiveSeries = field(default_factory=lambda: join_series([]))
     spread: Array = field(default_factory=lambda: np.ones((KINDS_OF_ROUTE, 2)))
