@@ -12,7 +12,7 @@ ROAD = Graph.of(np.arange(9), np.arange(1, 10), 10)
 def jam_on(node, windows):
     """A short one, that began long ago and will last."""
     draws = torch.tensor([[0.5, 0.9, 0.9, 0.0, 0.5, 0.5]])
-    return Jams.draw(ROAD, torch.ones(9, 2), windows, (torch.arange(10) != node).float()[:, None], draws)
+    return Jams.draw(ROAD, torch.ones(9, 2), windows, (torch.arange(10) != node).float()[:, None], draws, 0.01)
 
 
 def observed(surprise):

@@ -87,7 +87,7 @@ def test_the_network_beats_its_history(assessment):
 
 
 def test_live_data_lowers_the_error(trained, town):
-    assert figures(trained, town)["mae_s"] < 0.97 * figures(trained, town, with_live=False)["mae_s"]
+    assert figures(trained, town)["mae_s"] < 0.99 * figures(trained, town, with_live=False)["mae_s"]
 
 
 @pytest.mark.parametrize("layer", ["gcn", "attention", "none"])

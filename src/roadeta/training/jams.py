@@ -14,6 +14,7 @@ from roadeta.live.series import CHANNELS, RANK_SCALE
 from roadeta.model.graph import Graph
 
 JAMS_PER_NODE = 0.003  # in a snapshot
+MOST_FED_JAMS = 5  # in a batch. A feed's clean labels need fewer, and more would blur the real ones
 LOG_SLOWDOWN = (0.6, 2.9)  # about twice to eighteen times as slow
 OLDEST_SLOTS, MEAN_LEFT_SLOTS = 30, 18
 RINGS = 4  # the jam, and then its queue, node by node
@@ -30,12 +31,14 @@ class Jams(NamedTuple):
     stop: Tensor
 
     @classmethod
-    def draw(cls, graph: Graph, shares: Tensor, windows: Tensor, for_nodes: Tensor, draws: Tensor) -> "Jams":
-        """`for_nodes` [nodes, snapshots] and `draws` [snapshots, DRAWS] are uniform random numbers."""
+    def draw(
+        cls, graph: Graph, shares: Tensor, windows: Tensor, for_nodes: Tensor, draws: Tensor, rate: float
+    ) -> "Jams":
+        """`for_nodes` [nodes, snapshots] and `draws` [snapshots, DRAWS] are uniform. `rate` is jams per node."""
         slowdown, age, left, length, ring_slots, fading = draws.unbind(-1)
         seen = windows[:, :, :SEEN_SLOTS, ::CHANNELS].sum((2, 3)).clamp(max=MOST_SEEN)
         mean = seen.mean(0)
-        chosen = for_nodes * mean < JAMS_PER_NODE * seen * (mean / THIN_SEEN).clamp(max=1) ** 2
+        chosen = for_nodes * mean < rate * seen * (mean / THIN_SEEN).clamp(max=1) ** 2
         jam = chosen * (LOG_SLOWDOWN[0] + (LOG_SLOWDOWN[1] - LOG_SLOWDOWN[0]) * slowdown)
         straight_on = (shares.amin(1) > 0.5).float()
         for longer in (0.4, 0.7):

@@ -14,7 +14,7 @@ from roadeta.training.traffic_batches import NodeLabels, TrafficSample
 
 # Of each part, against the routes' quantiles. Routes are few, and soon learned by heart if they count for more.
 MEAN_WEIGHT, DRIVING_WEIGHT, FEED_WEIGHT = 0.2, 50.0, 300.0
-FED_MEAN_SHARE, OUTER_SHARE = 0.25, 0.5  # a feed's median counts for more than its mean, or than its p10 and p90
+FED_MEAN_SHARE, OUTER_SHARE = 0.06, 0.5  # a feed's median counts for more than its mean, or than its p10 and p90
 
 Sample = RoadSample | TrafficSample | Summarised
 

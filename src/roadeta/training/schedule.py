@@ -53,8 +53,9 @@ def traffic_stage(data: TrafficData, shape: Shape, settings: Settings) -> Stage:
     snapshots = int(np.clip(NODES_IN_BATCH // len(data.graph.fed), *SNAPSHOTS))
     labels = min(float(data.labels.sums[:, 0].sum()), len(data.labels.slot))
     steps = TRAFFIC_PASSES * labels / (NODES_IN_BATCH * len(KNOTS))
-    # On little data, long strides fit its noise before the made-up jams have taught anything.
-    rate = TRAFFIC_RATE * float(np.clip(steps / TRAFFIC_STEPS[1], LEAST_TRAFFIC_RATE, 1)) if labels else TRIP_LOG_RATE
+    # On few probes, long strides fit their noise before the made-up jams have taught anything.
+    share = 1 if shape.has_feed else float(np.clip(steps / TRAFFIC_STEPS[1], LEAST_TRAFFIC_RATE, 1))
+    rate = TRAFFIC_RATE * share if labels else TRIP_LOG_RATE
     steps = np.clip(steps, *(FED_TRAFFIC_STEPS if shape.has_feed else TRAFFIC_STEPS))
     stage = _stage("traffic", ["traffic", "live_head"], steps, 0, ROUTES_IN_BATCH, snapshots, settings)
     return replace(stage, learning_rate=stage.learning_rate * rate, weight_decay=stage.weight_decay * TRAFFIC_DECAY)

@@ -83,6 +83,7 @@ class TrafficBatches:
     def __init__(self, data: TrafficData, stage: Stage, shape: Shape, worker: Worker) -> None:
         self.stage, self.worker, self.fed = stage, worker, data.graph.fed
         nodes, validates = len(self.fed), data.fold == FOLDS
+        self.jam_rate = min(jams.JAMS_PER_NODE, jams.MOST_FED_JAMS / max(self.fed.sum() * stage.snapshots, 1))
         self.rows = np.flatnonzero(~validates), np.flatnonzero(validates)
         totals = RunningTotals.of(data.series, data.snapshots, nodes, window_periods(shape.live_days))
         self.reaches = totals.back[3:].numpy()
@@ -138,7 +139,7 @@ class TrafficBatches:
         weight = (self.worker.rank < self.stage.snapshots) / self.stage.snapshots
         windows = self.totals.windows(snapshot[:, 0], drawn.reach)[..., : CHANNELS * self.history.bias.shape[1]]
         windows = windows * drawn.kept.T[..., None, None]
-        jammed = Jams.draw(self.graph, self.edges[:, :2], windows, drawn.jam_nodes.T, drawn.jam_draws)
+        jammed = Jams.draw(self.graph, self.edges[:, :2], windows, drawn.jam_nodes.T, drawn.jam_draws, self.jam_rate)
         jammed.add_to_windows(windows, self.jam_edges)
         inputs = gather_inputs(self.history, windows, self.fold[drawn.row], self.moments[drawn.row].long())
         labels = self._labels(snapshot, drawn.horizon, weight * (snapshot + drawn.horizon < end), jammed)
