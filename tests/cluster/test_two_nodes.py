@@ -86,7 +86,11 @@ def test_scoring_gives_the_same_rows_though_a_worker_is_killed(cluster, town, tr
     os.kill(wait_until(lambda: cluster.second.processes(").submit"), scoring)[0], signal.SIGKILL)
     finish(scoring)
     expected = roadeta.score(folder / "queries.parquet", model=folder / "model", live=town.live, lead=5)
-    assert_frame_equal(pl.read_parquet(folder / "etas.parquet"), expected, rel_tol=0, abs_tol=0.01)
+    found, expected = (
+        etas.with_columns(pl.col("arrive_at").dt.epoch("ms") / 1000)  # so that it has the tolerance of the ETA in it
+        for etas in (pl.read_parquet(folder / "etas.parquet"), expected)
+    )
+    assert_frame_equal(found, expected, rel_tol=0, abs_tol=0.01)
 
 
 def test_wrong_input_that_a_worker_finds_is_reported_as_such(cluster, town, trained):

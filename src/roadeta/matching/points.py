@@ -101,9 +101,10 @@ def live_observations(
     stays, fixes = traces.stays, traces.fixes
     moves = matcher_for(network, settings).match(stays, causal=True)
     end_fix, own = traces.ptr[moves.stay], fixes["own"].to_numpy()[traces.ptr[:-1]]
-    unmatched = own.copy()
+    unmatched = np.ones(len(own), bool)
     unmatched[moves.stay] = False
-    traces.drop(drops, "points: off the map, or no path reaches it", unmatched)
+    lost = np.repeat(unmatched, np.diff(traces.ptr)) & fixes["own"].to_numpy()  # a stay may begin among the copies
+    drops.add("points: off the map, or no path reaches it", fixes["timestamp"], lost)
     usable = (moves.origin >= 0) & (traces.leg[moves.origin] == traces.leg[moves.stay])
     usable &= own[moves.stay] & (stood_since(stays, settings.max_wait_s)[moves.origin] < 0)
     rows = np.flatnonzero(usable)
