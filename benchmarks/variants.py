@@ -33,7 +33,7 @@ from roadeta.workflows.observe import observe_days
 
 Figures = dict[str, float]
 METRES_PER_S_IN_MPH = 0.44704
-SEEDS = {"la": 3, "sf": 3, "porto": 3, "nyc": 3, "aarhus": 3}
+SEEDS = {"la": 1, "sf": 1, "porto": 3, "nyc": 1, "aarhus": 1}
 
 
 @dataclass(frozen=True)

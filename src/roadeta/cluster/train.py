@@ -1,8 +1,8 @@
 """The training loop on Ray Train.
 
 Workers take longer to start than most stages take to run, so one group serves a whole training. The driver posts each
-stage's job on a `JobQueue`, and collects the checkpoints that the first worker posts there. When Ray Train replaces the
-group after a loss, the new workers find the job and its latest checkpoint on the board. Nothing goes through a disk.
+stage's job to a `JobQueue`, and collects the checkpoints that the first worker posts there. When Ray Train replaces the
+group after a loss, the new workers find the job and its latest checkpoint in the queue. Nothing goes through a disk.
 """
 
 from collections import deque
@@ -68,7 +68,7 @@ class JobQueue:
             self._changed.notify_all()
 
     def run_workers(self, cluster: Cluster, mixed_precision: bool) -> None:
-        """Run the workers until the board closes. They belong to this actor, so they end when it does."""
+        """Run the workers until the queue closes. They belong to this actor, so they end when it does."""
         from roadeta.cluster.workers import fit
 
         with TemporaryDirectory(prefix="roadeta-", dir=cluster.scratch) as storage:
@@ -96,7 +96,7 @@ class WorkerGroup:
                 return
 
     def _wait(self, answer: "ray.ObjectRef[Any]") -> Any:
-        """While the board is open, the workers end only by failing."""
+        """While the queue is open, the workers end only by failing."""
         try:
             (first,), _ = ray.wait([answer, self.running])
             return ray.get(first)

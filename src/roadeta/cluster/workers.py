@@ -33,7 +33,7 @@ def fit(queue: Any, cluster: Cluster, mixed_precision: bool, storage: str) -> No
 
 
 def work(queue: Any, cluster: Cluster, mixed_precision: bool) -> None:
-    """Run every job that appears on the board."""
+    """Run every job that appears in the queue."""
     from roadeta.training.loop import run_steps
     from roadeta.training.worker import Worker
 

@@ -1,6 +1,6 @@
 """What the past says about each segment and turn, as features.
 
-Every figure comes in one version per fold, which leaves that fold's days out, and a last version that has them all.
+Every figure comes once for each fold, without that fold's days, and a last time with them all.
 """
 
 from typing import NamedTuple

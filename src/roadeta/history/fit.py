@@ -65,21 +65,21 @@ def build_history(
     )
     levels, floor_s = places.levels(prior_s), floor_seconds(network, drives)
     floor = np.pad(floor_s, (0, len(prior_s) - len(floor_s)))[used] / prior_s[used]
-    fits = _fit_versions(exposure, observed_s, fold, levels, used, floor, tune)
+    fits = _fit_folds(exposure, observed_s, fold, levels, used, floor, tune)
 
     segments = np.zeros((FOLDS + 1, network.segment_count, SEGMENT_FEATURES), np.float16)
     turns = np.zeros((FOLDS + 1, network.turn_count, TURN_FEATURES), np.float16)
     prior_total_s = exposure @ np.ones(exposure.shape[1], np.float32)
-    for version in range(FOLDS + 1):
-        weight, effects = (fold != version).astype(np.float32), fits.get(version, fits[FOLDS])
+    for left_out in range(FOLDS + 1):
+        weight, effects = (fold != left_out).astype(np.float32), fits.get(left_out, fits[FOLDS])
         seen = _residuals(exposure, weight, observed_s, exposure @ effects.ratios, prior_total_s)
         count = passes.T @ weight / max(weight.mean(), 0.01)
-        segments[version], turns[version] = places.features(levels, used, effects, count, seen)
+        segments[left_out], turns[left_out] = places.features(levels, used, effects, count, seen)
     segment_s, turn_s, _, _ = places.split(prior_s)
     return History(floor_s, segment_s, turn_s, prior_s[places.first[START:]] * whole.any(), segments, turns)
 
 
-def _fit_versions(
+def _fit_folds(
     exposure: Any, observed_s: Array, fold: Array, levels: dict[str, Level], used: Array, floor: Array, tune: bool
 ) -> dict[int, Effects]:
     """With `tune`, narrow the priors, the finest most, for as long as that predicts the left-out folds better."""

@@ -29,12 +29,12 @@ class PlaceSeconds(NamedTuple):
     ends_s: Array  # [2, segments]: of starting a whole trip there, and of finishing one
 
     @classmethod
-    def of(cls, history: History, version: int) -> "PlaceSeconds":
+    def of(cls, history: History, left_out: int) -> "PlaceSeconds":
         def seconds(prior_s: Array, features: Array) -> Array:
             in_context = features[:, IN_BAND.start : IN_BAND.start + CONTEXTS].T
             return prior_s * np.exp(features[:, AREA] + features[:, OWN] + in_context)
 
-        segments, turns = history.segments[version].astype(np.float32), history.turns[version].astype(np.float32)
+        segments, turns = history.segments[left_out].astype(np.float32), history.turns[left_out].astype(np.float32)
         return cls(
             above_floor(seconds(history.segment_prior_s, segments), history.floor_s),
             np.pad(seconds(history.turn_prior_s, turns), ((0, 0), (0, 1))),
@@ -76,14 +76,14 @@ class UsualTimes(NamedTuple):
 def fit_usual_times(
     network: Network, supersegment: Array, area: Array, drives: TimedPaths, fold: Array, typical: Array, values: int
 ) -> dict[int, UsualTimes]:
-    """A version without each fold, and the version `FOLDS` with them all. Attribute codes are below `values`."""
+    """The times without each fold, and under `FOLDS` those with them all. Attribute codes are below `values`."""
     history = build_history(network, supersegment, drives, fold, typical, drives.whole, tune=False)
-    regression, versions = _PaceRegression(drives, area, values), {}
-    for version in (*np.unique(fold).tolist(), FOLDS):
-        places = PlaceSeconds.of(history, version)
-        pace = regression.fit(places.step_seconds(drives, typical), np.flatnonzero(fold != version))
-        versions[version] = UsualTimes(places, pace)
-    return versions
+    regression, by_fold = _PaceRegression(drives, area, values), {}
+    for left_out in (*np.unique(fold).tolist(), FOLDS):
+        places = PlaceSeconds.of(history, left_out)
+        pace = regression.fit(places.step_seconds(drives, typical), np.flatnonzero(fold != left_out))
+        by_fold[left_out] = UsualTimes(places, pace)
+    return by_fold
 
 
 class _PaceRegression:

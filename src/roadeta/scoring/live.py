@@ -38,7 +38,7 @@ class LiveSources:
         return vars(self) | {"_settings": None, "_covered": (-np.inf, np.inf), "_lock": nullcontext()}
 
     def store(self, as_of: Array, depart_at: Array) -> LiveStore:
-        """Evidence that holds all that these questions may use. Rows with a NaN need none."""
+        """A store that holds all that these questions may use. Rows with a NaN need none."""
         if not self.given or not len(as_of := as_of[depart_at - as_of < REACH_S]):
             return self._store
         with self._lock:
