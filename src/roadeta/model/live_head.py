@@ -39,13 +39,15 @@ class LiveHead(nn.Module):
         Then they are moved, except on a single such road, which is just what the forecaster was trained on.
         """
         median, gaps = median_and_gaps(output.raw)
-        own = state * torch.sigmoid(self.heed(output.hidden) + 5)
-        trust, length = own[:, TRUST, None], output.log_segments[:, None]
+        length = output.log_segments[:, None]
+        single = torch.exp(-2 * length)  # 1 for one segment, and next to 0 from four on
+        own = state * (1 - (1 - single) * torch.sigmoid(-self.heed(output.hidden) - 5))
+        trust = own[:, TRUST, None]
         gaps = (1 - trust) * gaps + torch.cat([own[:, side, None] * self.gap_shares for side in (BELOW, ABOVE)], -1)
         spreads = torch.log(state[:, BELOW : ABOVE + 1] + 0.01) + 2.5
         route, live = self.route(output.hidden), torch.cat([4 * _bounded(state), trust * length, trust * spreads], -1)
         moves = self.out(functional.silu(route + self.live(live)) - functional.silu(route)) + self.direct(live) / 2
-        moves = moves * (1 - trust * torch.exp(-2 * length))
+        moves = moves * (1 - trust * single)
         median = (1 - trust) * median + own[:, MEDIAN, None] + gaps.mean(-1, keepdim=True) * moves[:, :1]
         return ordered_quantiles(median, gaps * moves[:, 1:].clamp(-3, 3).exp())
 
