@@ -24,7 +24,8 @@ def test_a_stage_that_only_gets_worse_keeps_its_first_weights(jobs):
 def test_a_stage_that_gains_and_then_gains_no_more_stops_early(jobs, monkeypatch):
     losses = iter([3, 2, *[2.5] * CHECKS])
     monkeypatch.setattr(Learner, "validate", lambda learner: {"loss": next(losses)})
-    assert [checkpoint.finished for checkpoint in run_steps(jobs["routes"], None, silent)] == [False] * PATIENCE + [True]
+    finished = [checkpoint.finished for checkpoint in run_steps(jobs["routes"], None, silent)]
+    assert finished == [False] * PATIENCE + [True]
 
 
 def test_without_validation_data_a_stage_runs_to_its_end(jobs):
