@@ -2,7 +2,7 @@
 
 The town's model is trained with default settings. Each of six jams, on different roads, is three to eight times as slow
 as usual. The figures are the range over them, of `forecast`'s time for a road against the truth or the same day with
-no jam. Upstream is the most affected road that leads into the jam.
+no jam. Upstream is the most affected road that leads into the jam. One jam is on a street that the feed does not cover.
 """
 
 from pathlib import Path
