@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 import torch
-from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from roadeta.core.arrays import Array, pointers
@@ -14,7 +13,7 @@ from roadeta.core.calendar import SLOTS_PER_DAY, slot_of
 from roadeta.core.observations import Day
 from roadeta.history.features import FOLDS
 from roadeta.inference.estimator import Estimator
-from roadeta.inference.observations import Attributes, live_series, observed_parts
+from roadeta.inference.observations import ROWS_AT_ONCE, Attributes, live_series, observed_parts
 from roadeta.inference.traffic import LABEL_CHANNELS, Surprises, label_series
 from roadeta.live.series import LiveSeries, join_series
 from roadeta.live.store import LiveStore
@@ -34,7 +33,6 @@ ROUTE_POINTS = 16
 MOST_SAMPLED_ROUTES, MOST_SUMMARIES, FEWEST_ROWS = 200_000, 400_000, 20_000
 MOST_NODE_STATES = 3_000_000  # the heads' snapshots are spaced so that no more than this are forecast
 BLIND_SHARE = 0.3  # of the heads' trips, which are asked about without live data
-ROWS_AT_ONCE = 200_000
 
 Estimators = Callable[[int], Estimator]  # by fold
 
@@ -124,12 +122,13 @@ def summarise_routes(
 ) -> RouteData:
     """Trips as scoring would sum them up, each at a random horizon or without live data. Validation comes last."""
     rows, parts = _choose(trips.drives, np.ones(trips.drives.size, bool), MOST_SUMMARIES, 2, rng), []
+    snapshots = len(np.unique(series.slot))
     for fold in np.unique(trips.fold[rows]).tolist():
         estimator, own = estimators(fold), rows[trips.fold[rows] == fold]
         drives = trips.drives.take(own)
         if fold < FOLDS:
             hide_attributes(drives, rng)
-        spacing = 1 + len(np.unique(series.slot)) * len(estimator.traffic.graph.fed) // MOST_NODE_STATES
+        spacing = 1 + snapshots * len(estimator.traffic.graph.fed) // MOST_NODE_STATES
         as_of = (drives.snapshot - draw_horizons(drives.size, rng)) // spacing * spacing
         drives = drives._replace(snapshot=series.newest(np.where(rng.random(drives.size) < BLIND_SHARE, -1, as_of)))
         for some, summary in estimator.summaries(drives, LiveStore(series)):
@@ -148,7 +147,4 @@ def _choose(drives: TimedPaths, wanted: Array, most: int, per_route: float, rng:
 
 
 def _concatenate(parts: Sequence[Any]) -> Any:
-    def concatenate(*pieces: Tensor) -> Tensor:
-        return torch.cat(pieces)
-
-    return tree_map(concatenate, *parts)
+    return tree_map(lambda *pieces: torch.cat(pieces), *parts)
