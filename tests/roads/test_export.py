@@ -21,7 +21,7 @@ TOWN = """
 WAYS = {
     "AB": {"name": "=1+1"},
     "BCG": {"access": "private"},
-    "BE": {"lanes": "3"},
+    "BE": {"lanes": "3", "tunnel": "yes"},
     "DE": {},
     "EF": {"maxspeed": "20 mph"},
 }
@@ -54,6 +54,12 @@ def test_the_geopackage_has_the_segments_and_only_the_legal_turns_in_wgs84(xml, 
     spelled = {"".join(map(letter, nodes)) for nodes in turns[["from_node", "via_node", "to_node"]].to_numpy()}
     assert "BEF" in spelled
     assert "FEB" not in spelled
+
+
+def test_a_file_from_the_first_release_is_read(xml):
+    layer = segment_layer(load(xml)).drop(columns=["no_stopping"])
+    layer.loc[0, "road_class"] = "motorway"
+    assert np.flatnonzero(load(layer).no_stopping).tolist() == [0]
 
 
 def test_edits_made_in_a_gis_are_honoured(xml):

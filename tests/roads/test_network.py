@@ -1,5 +1,6 @@
 import json
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ TOWN = """
       S F
 """
 WAYS = {"WXEF": {"name": "Große Straße, 100%"}, "NXS": {}}
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/format1/model/artifacts/trained/network"
 PLACES = [(52.5, 13.4), (-54.8, -68.3), (0.001, -0.001), (78.2, 15.6), (-16.8, 179.998)]
 
 
@@ -84,6 +86,12 @@ def test_a_saved_network_loads_the_same_and_writable(network, tmp_path):
         assert np.array_equal(before, after), field.name
         # Numba compiles every kernel again for an array that is read-only or strided.
         assert not isinstance(before, np.ndarray) or (before.flags.carray and after.flags.carray), field.name
+
+
+def test_a_network_of_format_1_opens_and_keeps_its_fingerprint():
+    network = Network.load(FORMAT_1)
+    assert network.fingerprint == json.loads((FORMAT_1 / "network.json").read_text())["fingerprint"]
+    assert network.no_stopping.shape == network.key.shape
 
 
 def test_another_format_is_refused(network, tmp_path):

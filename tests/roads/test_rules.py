@@ -110,6 +110,28 @@ def test_a_road_with_no_readable_limit_gets_its_class_speed():
     assert network.speed_kmh[primary] > network.speed_kmh[segment(network, "XY")]
 
 
+@pytest.mark.parametrize(
+    ("tags", "no_stopping"),
+    [
+        ({"tunnel": "yes"}, True),
+        ({"highway": "motorway_link"}, True),
+        ({"highway": "trunk", "motorroad": "yes"}, True),
+        ({"route": "ferry"}, True),
+        ({"highway": "trunk"}, False),
+        ({"tunnel": "building_passage"}, False),
+        ({"tunnel": "no", "covered": "yes"}, False),
+    ],
+)
+def test_no_trip_ends_in_a_tunnel_on_a_motorway_or_on_a_ferry(tags, no_stopping):
+    network = road(tags)
+    assert kept(network, network.no_stopping == no_stopping) == BOTH
+
+
+def test_a_tunnel_is_a_segment_of_its_own():
+    network = ascii_network("A-B-C-D", {"AB": {}, "BC": {"tunnel": "yes"}, "CD": {}})
+    assert kept(network, network.no_stopping) == {"BC", "CB"}
+
+
 def test_a_ferry_takes_its_tagged_duration():
     network = road({"route": "ferry", "motorcar": "yes", "duration": "00:04"})
     ferry = segment(network, "BA")

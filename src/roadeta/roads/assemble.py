@@ -27,6 +27,7 @@ ATTRIBUTES = pl.Schema(
         "crossings": pl.Int16,
         "end_only": pl.Boolean,
         "closed": pl.Boolean,
+        "no_stopping": pl.Boolean,
     }
 )
 MOST_SEGMENTS_AT_A_JUNCTION = 500  # turns grow with its square

@@ -9,7 +9,7 @@ import pyarrow as pa
 from roadeta.core.arrays import Array, owners, pointers
 from roadeta.core.errors import InputError
 from roadeta.roads.assemble import ATTRIBUTES, assemble
-from roadeta.roads.network import ROAD_CLASSES, Network
+from roadeta.roads.network import NO_STOPPING_CLASSES, ROAD_CLASSES, Network
 from roadeta.roads.raw import Lines
 from roadeta.roads.restrictions import restrict
 from roadeta.tables import shapes
@@ -101,6 +101,8 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
         raise InputError("The map has no segments.")
     if (found := table[FORMAT_COLUMN].max()) != FORMAT:
         raise InputError(f"The map has format {found!r}, and this roadeta reads {FORMAT}. Run `roadeta network` again.")
+    if "no_stopping" not in table.columns and "road_class" in table.columns:
+        table = table.with_columns(no_stopping=pl.col("road_class").is_in(NO_STOPPING_CLASSES))
     required = pl.Schema(
         [("segment_id", pl.Int64), ("from_node", pl.Int64), ("to_node", pl.Int64), *ATTRIBUTES.items()]
     )

@@ -8,7 +8,7 @@ from roadeta.roads.hashing import mix, occurrence
 from roadeta.roads.raw import Lines
 
 # Lines are joined only if they agree on all of these.
-ALIKE = ("road_class", "speed_kmh", "roundabout", "end_only", "closed")
+ALIKE = ("road_class", "speed_kmh", "roundabout", "end_only", "closed", "no_stopping")
 
 
 def split(ways: Lines, pinned: Array) -> Lines:

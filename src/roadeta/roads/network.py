@@ -19,7 +19,7 @@ from roadeta.roads import earth
 if TYPE_CHECKING:
     from roadeta.roads.index import Index
 
-FORMAT = 1
+FORMAT = 2
 
 ROAD_CLASSES = (
     "motorway",
@@ -39,6 +39,7 @@ ROAD_CLASSES = (
     "ferry",
     "unknown",
 )
+NO_STOPPING_CLASSES = ("motorway", "motorway_link", "ferry")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +68,7 @@ class Network:
     curvature: Array  # float32: degrees turned along it, left and right alike
     end_only: Array  # bool: private or destination-only, so a planned route may only begin or end on it
     closed: Array  # bool: for other vehicles, such as a bus lane. Never planned on: no turn onto or off it is legal
+    no_stopping: Array  # bool: a tunnel, motorway or ferry, where no trip starts or ends
     reverse: Array  # int32: the segment with the same shape backwards, or -1
     name: pl.Series  # String, or null
     link_id: pl.Series  # String; null unless the map is a links table
@@ -183,7 +185,9 @@ class Network:
                 arrays = dict(np.load(file, allow_pickle=False))
         except (OSError, ValueError, EOFError, BadZipFile, pl.exceptions.PolarsError) as error:
             raise InputError(f"The network in {folder} is missing or damaged ({error}).") from error
-        if (found := facts.pop("format")) != FORMAT:
+        if (found := facts.pop("format")) == 1:
+            arrays["no_stopping"] = np.isin(ROAD_CLASSES, NO_STOPPING_CLASSES)[arrays["road_class"]]
+        elif found != FORMAT:
             raise InputError(f"The network in {folder} has format {found}; this roadeta reads {FORMAT}. Train again.")
         fingerprint, centre = facts.pop("fingerprint"), tuple(facts.pop("centre"))
         network = cls(**arrays, **text, **facts, centre=centre)

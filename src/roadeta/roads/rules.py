@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from roadeta.core.settings.roads import RoadSettings
 from roadeta.roads import quantities
-from roadeta.roads.network import ROAD_CLASSES
+from roadeta.roads.network import NO_STOPPING_CLASSES, ROAD_CLASSES
 
 Tags = Mapping[str, str]
 Direction = Literal["forward", "backward"]
@@ -25,7 +25,7 @@ LANE_KEYS = ("lanes", "lanes:forward", "lanes:backward")
 ZONE_KEYS = ("maxspeed:type", "source:maxspeed", "zone:maxspeed", "zone:traffic")
 WAY_KEYS = frozenset(
     {"highway", "route", "area", "junction", "service", "impassable", "foot", "bicycle", "duration", "reversed"}
-    | {"oneway", "maxheight", "maxheight:physical", "maxweight", *ZONE_KEYS, *LANE_KEYS}
+    | {"tunnel", "motorroad", "oneway", "maxheight", "maxheight:physical", "maxweight", *ZONE_KEYS, *LANE_KEYS}
     | {f"{key}:{mode}" for key in ("oneway", "maxspeed") for mode in ACCESS_KEYS}
     | {key + side for key in ("maxspeed", *ACCESS_KEYS) for side in ("", ":forward", ":backward")}
 )
@@ -42,6 +42,7 @@ NEVER_DRIVEN = {
     *("construction", "proposed", "planned", "abandoned", "razed", "no"),
 }
 ROADS = {*ROAD_CLASSES, "road", "busway"} - {"ferry", "unknown"}
+YES = {"yes", "true", "t", "1"}  # OSM's own word, and those of tables made from it
 PASSABLE_BARRIERS = {
     *("gate", "lift_gate", "swing_gate", "sliding_gate", "bump_gate", "sally_port", "entrance", "arch", "no"),
     *("toll_booth", "border_control", "checkpoint", "cattle_grid", "height_restrictor", "kerb", "spikes"),
@@ -73,6 +74,7 @@ class Travel(NamedTuple):
     roundabout: bool
     end_only: bool
     closed: bool
+    no_stopping: bool
 
 
 def travel(tags: Tags, direction: Direction, settings: RoadSettings) -> Travel:
@@ -88,6 +90,7 @@ def travel(tags: Tags, direction: Direction, settings: RoadSettings) -> Travel:
         roundabout=is_roundabout(tags),
         end_only=closed or way_access(tags, direction, settings.vehicle) == Access.END_ONLY,
         closed=closed,
+        no_stopping=kind in NO_STOPPING_CLASSES or says_yes(tags, "motorroad") or is_tunnel(tags),
     )
 
 
@@ -157,6 +160,15 @@ def is_too_small(tags: Tags, settings: RoadSettings) -> bool:
         ("maxweight", quantities.weight_t, settings.weight_t),
     )
     return any((read(tags[key]) or size) < size for key, read, size in limits if size and key in tags)
+
+
+def says_yes(tags: Tags, key: str) -> bool:
+    return not YES.isdisjoint(tags.get(key, "").lower().split(";"))
+
+
+def is_tunnel(tags: Tags) -> bool:
+    """A passage through a building is at street level, and has doors on it."""
+    return says_yes(tags, "tunnel") or tags.get("tunnel") == "avalanche_protector"
 
 
 def is_roundabout(tags: Tags) -> bool:

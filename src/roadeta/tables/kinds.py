@@ -40,7 +40,7 @@ UNITS = {
 }
 
 OSM_TAGS = (
-    "highway", "maxspeed", "lanes", "name", "oneway", "junction", "service", "route",
+    "highway", "maxspeed", "lanes", "name", "oneway", "junction", "service", "route", "tunnel", "motorroad",
     "access", "vehicle", "motor_vehicle", "motorcar", "hgv", "maxheight", "maxweight",
 )  # fmt: skip
 
