@@ -21,7 +21,10 @@ OBSERVATION = pl.Schema(
         "start_fraction": pl.Float32,
         "end_fraction": pl.Float32,
         "planned": pl.Boolean,  # we chose the path: only its ends were observed
-        "vehicles": pl.Float32,  # how many vehicles a feed row averages; 1 for anything else
+        "vehicles": pl.Float32,  # how many vehicles a feed row averages, or stand together; 1 for anything else
+        "vehicle_key": pl.UInt64,  # a hash of the `vehicle_id`, or 0
+        "under_way": pl.Boolean,  # it starts in the middle of a trip
+        "standing": pl.Boolean,  # no drive, but a vehicle that has stood this long among others. Only in live data
     }
 )
 
@@ -53,11 +56,16 @@ class Day:
         return pl.scan_parquet(self.folder / "live.parquet")
 
     def reports(self) -> pl.LazyFrame:
-        """What live data would have held. Beside GPS points, logged trips would count the same driving twice."""
+        """The driving that live data would have held. Beside GPS points, logged trips would count it twice."""
+        driving = self.live().filter(~pl.col("standing"))
         logged = self.trips().filter(source="trips").drop(*ENDS, "as_of", strict=False)
         are_traced = self.counts.get("points kept", 0) >= FIXES_PER_TRIP * self.counts.get("trips kept", 0)
-        return self.live() if are_traced else pl.concat([self.live(), logged], how="diagonal")
+        return driving if are_traced else pl.concat([driving, logged], how="diagonal")
 
     def trips(self) -> pl.LazyFrame:
         """Whole trips, logged or traced by GPS, one row each, with the `ENDS` columns too."""
         return pl.scan_parquet(self.folder / "trips.parquet")
+
+    def derived(self) -> pl.LazyFrame:
+        """Further kinds of question with known answers, cut from the same driving. The columns are those of `trips`."""
+        return pl.scan_parquet(self.folder / "derived.parquet")

@@ -15,6 +15,7 @@ from roadeta.core.calendar import MOMENT_FEATURES, MOMENTS, SLOT_S, slot_of
 from roadeta.core.paths import Paths
 from roadeta.history.floor import above_floor
 from roadeta.history.season import Season
+from roadeta.inference.calibration import Calibration, Method, kinds_of, towards_sum
 from roadeta.inference.mode import inference
 from roadeta.inference.route_clock import (
     DRIVING_S,
@@ -29,11 +30,13 @@ from roadeta.inference.route_clock import (
     drive,
     sum_width,
 )
+from roadeta.inference.served_roads import FINISH, SMOOTH_START, START, timetabled
 from roadeta.inference.traffic import Traffic
 from roadeta.live.series import REACH_SLOTS
 from roadeta.live.store import LiveStore
 from roadeta.model.batch import distinct_rows
 from roadeta.model.decoder import Clocks, seconds
+from roadeta.model.features import MAP_SECONDS, METRES
 from roadeta.model.forecaster import FACTOR, knot_shares
 from roadeta.model.gnn import Gnn, Summary
 from roadeta.model.road_encoder import EncodedRoads
@@ -43,8 +46,7 @@ from roadeta.roads.timed_paths import TimedPaths, Timetable
 
 # Work is cut into pieces that stay in the processor's cache, and whose forecasts take little memory.
 STEPS_AT_ONCE, NODE_STATES_AT_ONCE = 80_000, 100_000
-KINDS_OF_ROUTE = 3  # whose ranges are calibrated apart
-GIVEN, PLANNED, ONE_ROAD = range(KINDS_OF_ROUTE)
+MOST_PACE = 0.35  # the log of the most that a vehicle's own pace changes its times
 NO_FORECASTS = np.zeros((0, 0, 0, 0), np.float32)
 
 T = TypeVar("T")
@@ -60,6 +62,8 @@ class Trips(NamedTuple):
     planned: Array  # bool
     ends: Array  # [trips, 4]: origin lat and lon, destination lat and lon. Read only where planned
     snap_m: Array
+    under_way: Array  # bool
+    vehicle_key: Array
 
 
 class RouteTimes(NamedTuple):
@@ -67,6 +71,19 @@ class RouteTimes(NamedTuple):
     sum_s: Array  # of the segments' and turns' means, before the route head
     log_quantiles: Array  # [trips, len(SCORES)]: of each quantile over `sum_s`
     live: Array  # bool: live data had a say
+    paced: Array  # bool: so had the vehicle's own pace
+    corrected: Array  # 0 to 1: how far the sum may be corrected
+
+    @classmethod
+    def blank(cls, count: int) -> "RouteTimes":
+        mean_s, sum_s = np.full((2, count), np.nan)
+        return cls(mean_s, sum_s, np.zeros((count, len(SCORES))), *np.zeros((2, count), bool), np.zeros(count))
+
+    def blend(self, other: "RouteTimes", share: Array) -> "RouteTimes":
+        """That share of the way to the other times."""
+        mean_s, sum_s = (own + share * (theirs - own) for own, theirs in zip(self[:2], other[:2], strict=True))
+        own, theirs = (times.log_quantiles + np.log(times.sum_s / sum_s)[:, None] for times in (self, other))
+        return self._replace(mean_s=mean_s, sum_s=sum_s, log_quantiles=own + share[:, None] * (theirs - own))
 
     def quantile(self, level: float) -> Array:
         """Seconds. Between the head's own quantiles, and beyond them, the distribution is piecewise log-normal."""
@@ -79,14 +96,10 @@ class RouteTimes(NamedTuple):
 class Departures(NamedTuple):
     """[paths]: when each is started, by what, and in which traffic."""
 
-    slot: Array
+    depart_at: Array
     attributes: Array
     snapshot: Array
     store: LiveStore | None  # None if live data has no say
-
-
-def route_kinds(drives: TimedPaths) -> Array:
-    return np.where(drives.planned, PLANNED, np.where(np.diff(drives.ptr) == 1, ONE_ROAD, GIVEN))
 
 
 def has_a_say(snapshot: Array, depart_at: Array) -> Array:
@@ -100,23 +113,54 @@ class Estimator:
     timetable: Timetable
     season: Season
     traffic: Traffic
-    spread: Array  # [kinds of route, live]: the factor on a range's width that made it honest on the validation days
+    calibration: Calibration
 
-    def route_times(self, trips: Trips, store: LiveStore) -> RouteTimes:
+    def timed(self, trips: Trips, store: LiveStore) -> TimedPaths:
         drives = self.timetable.drives(trips.paths, trips.depart_at, store.snapshots(trips.as_of), trips.attributes)
-        if trips.planned.any():
-            drives = self.timetable.as_planned(drives, trips.planned, trips.ends, trips.snap_m)
-        return self.drive_times(drives, store)
+        drives = drives._replace(under_way=trips.under_way, vehicle_key=trips.vehicle_key)
+        return (
+            self.timetable.as_planned(drives, trips.planned, trips.ends, trips.snap_m)
+            if trips.planned.any()
+            else drives
+        )
 
     @inference()
     def drive_times(self, drives: TimedPaths, store: LiveStore | None = None) -> RouteTimes:
-        mean_s, sum_s, live = np.empty(drives.size), np.empty(drives.size), np.empty(drives.size, bool)
-        log_quantiles = np.empty((drives.size, len(SCORES)))
+        """A kind of question that history answers gets the plain sum here."""
+        times, kind, gnn = RouteTimes.blank(drives.size), kinds_of(drives), self.gnn
+        is_learned = self.calibration.method[kind] == Method.LEARNED
         for rows, summary in self.summaries(drives, store):
-            mean_s[rows], sum_s[rows], log_quantiles[rows] = (values.numpy() for values in self.gnn.routes(summary))
-            live[rows] = summary.live is not None
-        median, spread = log_quantiles[:, MEDIAN, None], self.spread[route_kinds(drives), live.astype(int), None]
-        return RouteTimes(mean_s, sum_s, median + spread * (log_quantiles - median), live)
+            pair, times.corrected[rows] = self.trust(summary.sums, summary.pair, kind[rows])
+            output, sum_s = gnn.read(summary._replace(pair=pair)), summary.driving_s + gnn.head.ends_seconds(pair)
+            if (corrected := times.corrected[rows] * is_learned[rows]).min() < 1:
+                output = towards_sum(output, sum_s, torch.from_numpy(corrected).float())
+            for column, values in zip(times[:3], gnn.answer(output, sum_s, summary.live), strict=True):
+                column[rows] = values.numpy()
+            times.live[rows] = summary.live is not None
+        ahead = drives.depart_at / SLOT_S - drives.snapshot
+        spread = self.calibration.spreads(kind, times.corrected * is_learned, times.live, ahead)[:, None]
+        median, pace = (
+            times.log_quantiles[:, MEDIAN, None],
+            self.pace(drives.vehicle_key, drives.snapshot, ahead, store),
+        )
+        log_quantiles = median + spread * (times.log_quantiles - median)
+        return RouteTimes(
+            times.mean_s * pace, times.sum_s * pace, log_quantiles, times.live, pace != 1, times.corrected
+        )
+
+    def trust(self, sums: Sums, pair: Pair, kind: Array) -> tuple[Pair, Array]:
+        """The pair as the route head is asked about it, and how far the sum may be corrected."""
+        facts = sums.facts.numpy()
+        known_share = 1 - np.minimum(facts[:, MAP_SECONDS] / (sums.usual_s.numpy() + 1e-3), 1)
+        under_way, corrected = self.calibration.trust(kind, facts[:, METRES], pair.under_way.numpy(), known_share)
+        return pair._replace(under_way=torch.from_numpy(under_way).float()), corrected
+
+    def pace(self, vehicle_key: Array, snapshot: Array, ahead: Array, store: LiveStore | None) -> Array:
+        """The factor on each vehicle's times, `ahead` slots after the snapshot. It fades out with the forecast."""
+        if store is None or not vehicle_key.any():
+            return np.ones(len(vehicle_key))
+        log_pace = store.paces.features(vehicle_key, snapshot) @ self.calibration.pace_weights
+        return np.exp(log_pace.clip(-MOST_PACE, MOST_PACE) * np.clip(1 - (ahead / REACH_SLOTS) ** 2, 0, 1))
 
     def summaries(self, drives: TimedPaths, store: LiveStore | None) -> Iterator[tuple[Array, Summary]]:
         """Some of the drives at a time, with their rows. They come in order of snapshot, so that each is met once."""
@@ -148,7 +192,8 @@ class Estimator:
         if (ahead := max(int((slot - snapshot)[0]), 0)) < REACH_SLOTS:
             knot, share = (values[ahead] for values in self._knot_shares)
             states = self.traffic.forecasts(store, snapshot, attributes[None])[0][0, :, knot : knot + 2, FACTOR]
-            factor *= np.exp(np.minimum(states @ [1 - share, share], MOST_LOG_FACTOR))[self.tables.node]
+            by_node = np.exp(np.minimum(states @ [1 - share, share], MOST_LOG_FACTOR))
+            factor *= np.append(by_node, 1)[self.tables.node]
         return np.maximum(segment_s * factor, self.tables.floor_s), turn_s * factor[self.timetable.network.turn_to]
 
     @inference()
@@ -168,20 +213,22 @@ class Estimator:
 
         It returns when each ended, and its result. If that was later than was provided for, it is called again.
         """
-        count = 2 + (2 * typical_s // SLOT_S).astype(np.int64)
+        count, first = 2 + (2 * typical_s // SLOT_S).astype(np.int64), slot_of(departures.depart_at)
+        elapsed = torch.from_numpy(departures.depart_at / SLOT_S - first).float()[:, None]
         combinations, combination = distinct_rows(departures.attributes)
         forecasts, forecast = NO_FORECASTS, np.zeros(len(count), np.int64)
         if departures.store is not None:
             forecasts, forecast = self.traffic.forecasts(departures.store, departures.snapshot, departures.attributes)
-        ahead = np.clip(departures.slot - departures.snapshot, 0, REACH_SLOTS)
+        ahead = np.clip(first - departures.snapshot, 0, REACH_SLOTS)
         while True:
-            ptr, slots = ranges(departures.slot, departures.slot + count)
+            ptr, slots = ranges(first, first + count)
             moments = self.timetable.calendar.moments(slots)
             distinct, clock = compact(combination[owners(ptr)] * MOMENTS + moments, len(combinations) * MOMENTS)
             mix, state = self.clocks(distinct % MOMENTS, combinations[distinct // MOMENTS])
             season = self.season.factor(slots, moments)
             met = Slots(ptr[:-1], count, forecast, ahead, clock, season, mix.numpy(), forecasts, *self._knot_shares)
-            end_ms, result = attempt(met, state.index_select(0, torch.from_numpy(clock[ptr[:-1]])))
+            now, soon = (state.index_select(0, torch.from_numpy(clock[ptr[:-1] + later])) for later in (0, 1))
+            end_ms, result = attempt(met, torch.lerp(now, soon, elapsed))
             if (end_ms < count * SLOT_MS).all():
                 return result
             count = np.where(end_ms < count * SLOT_MS, count, 2 * (end_ms // SLOT_MS))
@@ -189,7 +236,8 @@ class Estimator:
     @cached_property
     def tables(self) -> RoadTables:
         arrays = {name: getattr(self.roads, name).contiguous().numpy() for name in RoadTables._fields[:-1]}
-        return RoadTables(**arrays, node=self.traffic.graph.node)
+        is_timetabled = timetabled(self.timetable.network)
+        return RoadTables(**arrays, node=np.where(is_timetabled, -1, self.traffic.graph.node))
 
     def _drive(
         self, drives: TimedPaths, tables: RoadTables, store: LiveStore | None, step_s: Array
@@ -203,7 +251,7 @@ class Estimator:
             drive(tables, steps, slots, np.arange(drives.size, dtype=np.int32), now_ms, sums, step_s)
             return now_ms, (sums, clock, slots.season[slots.first])
 
-        departures = Departures(slot_of(drives.depart_at), drives.attributes, drives.snapshot, store)
+        departures = Departures(drives.depart_at, drives.attributes, drives.snapshot, store)
         return self.on_the_clock(departures, drives.total(self.timetable.typical_s), attempt)
 
     def _summarise(self, drives: TimedPaths, store: LiveStore | None) -> Summary:
@@ -211,7 +259,9 @@ class Estimator:
         sums, driving_s, live = split_sums(torch.from_numpy(columns), self.tables)
         first, last = drives.segment[drives.ptr[:-1]], drives.segment[drives.ptr[1:] - 1]
         ends_s, state, km = self.roads.ends_s.numpy(), self.tables.state, drives.ends
-        pair = (ends_s[first, 0] + ends_s[last, 1]) * season, km[:, 2:] - km[:, :2], drives.planned, drives.snap_m
+        start_s = ends_s[first, np.where(drives.planned, SMOOTH_START, START)] * ~drives.under_way
+        seconds = (start_s + ends_s[last, FINISH]) * season
+        pair = seconds, km[:, 2:] - km[:, :2], drives.planned, drives.snap_m, drives.under_way
         return Summary(
             sums,
             Pair(*(torch.from_numpy(values.astype(np.float32)) for values in pair)),

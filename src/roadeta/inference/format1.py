@@ -17,17 +17,20 @@ from torch.nn import functional
 from roadeta.core.arrays import Array, owners
 from roadeta.core.calendar import MOMENT_FEATURES, SLOTS_PER_DAY, Calendar
 from roadeta.history.season import Season
-from roadeta.inference.estimator import GIVEN, PLANNED, Estimator
-from roadeta.inference.traffic import TRIP_WEIGHT, Surprises, known_series, snapshot_groups, vehicle_weight
+from roadeta.inference.calibration import SHORT_HOP_M, Calibration
+from roadeta.inference.estimator import Estimator
+from roadeta.inference.served_roads import FINISH, START
+from roadeta.inference.traffic import TRIP_WEIGHT, Surprises, snapshot_groups, vehicle_weight
 from roadeta.live.graph import LiveGraph
 from roadeta.live.series import CHANNELS, REACH_SLOTS, LiveSeries, RunningTotals, same_time
 from roadeta.live.store import LiveStore
+from roadeta.model import route_head
 from roadeta.model.decoder import CLOCK_WIDTH
 from roadeta.model.gnn import Gnn
 from roadeta.model.graph import Graph
 from roadeta.model.layers import Processor, State, mlp
 from roadeta.model.road_encoder import EncodedRoads
-from roadeta.model.route_head import SCORES, HeadOutput, median_and_gaps, ordered_quantiles
+from roadeta.model.route_head import ROUTE_FEATURES, SCORES, End, HeadOutput, median_and_gaps, ordered_quantiles
 from roadeta.model.shape import Shape
 from roadeta.roads.timed_paths import TimedPaths, Timetable
 
@@ -41,23 +44,40 @@ KNOTS = (0, 1, 2, 3, 4, 6, 9, 12, 16, 24, 36, 54, REACH_SLOTS)
 
 
 def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], timetable: Timetable) -> Estimator:
-    gnn = Gnn(Shape(**facts["shape"], temporal="none", has_feed=False))
+    gnn = Gnn(Shape(**facts["shape"], temporal="none", has_feed=False, under_way=[0, 0]))
     encoder, head = TrafficEncoder(gnn.shape), LiveHead(gnn.shape)
-    for name, part in {"roads": nn.Module(), "traffic": encoder, "live_head": head}.items():
+    for name, part in {
+        "roads": nn.Module(),
+        "head": RouteHead(gnn.shape),
+        "traffic": encoder,
+        "live_head": head,
+    }.items():
         gnn.add_module(name, part)
     weights = {
         name: torch.from_numpy(values) for name, values in groups["gnn"].items() if not name.startswith("roads.")
     }
-    gnn.requires_grad_(False).load_state_dict(weights)
+    for name in ("head.first.weight", "head.mean_first.weight"):  # neither knew of vehicles under way
+        weights[name] = torch.from_numpy(np.insert(weights[name].numpy(), ROUTE_FEATURES - 1, 0, axis=1))
+    gnn.requires_grad_(False).load_state_dict(weights | {"head.pull_in": torch.zeros(())})
     no_floor = torch.zeros(timetable.network.segment_count)
     roads = EncodedRoads(
         **{name: torch.from_numpy(values) for name, values in groups["roads"].items()}, floor_s=no_floor
     )
+    roads = roads._replace(ends_s=roads.ends_s[:, [START, FINISH, START]], facts=functional.pad(roads.facts, (0, 1)))
     watch = groups["watch"]
     busiest = watch.pop("segment")
     graph = LiveGraph(**watch, fed=np.zeros(len(busiest), bool))
     traffic = EncodedTraffic(gnn, encoder, graph, roads.state[busiest], timetable.calendar)
-    return Estimator(gnn, roads, timetable, Season.none(), traffic, groups["model"]["spread"][[GIVEN, PLANNED, GIVEN]])
+    spread = np.pad(groups["model"]["spread"][[0, 1, 0, 1]][:, [0, 1, 1]], ((0, 0), (1, 0)), constant_values=1)
+    shortest_m = np.array([0, SHORT_HOP_M, 0, SHORT_HOP_M])
+    calibration = Calibration.neutral()._replace(spread=spread, shortest_m=shortest_m)
+    return Estimator(gnn, roads, timetable, Season.none(), traffic, calibration)
+
+
+class RouteHead(route_head.RouteHead):
+    def start(self, origin: End, planned: Tensor, clock: Tensor) -> Tensor:
+        """It read the first road of a planned route too."""
+        return self.origin(origin, clock)
 
 
 class TrafficEncoder(nn.Module):
@@ -136,7 +156,7 @@ class EncodedTraffic:
     calendar: Calendar
     knots: tuple[int, ...] = KNOTS
 
-    def series(self, frame: pl.DataFrame, drives: TimedPaths, typical: Array, estimator: Estimator) -> LiveSeries:
+    def judge(self, frame: pl.DataFrame, drives: TimedPaths, estimator: Estimator) -> tuple[Surprises, Array]:
         step_s, is_feed = estimator.step_times(drives), (frame["source"] == "feed").to_numpy()
         usual_s, scatter = np.bincount(owners(drives.ptr), step_s, drives.size), np.full(drives.size, SPAN_SCATTER)
         times = estimator.drive_times(drives.where(judged := drives.whole | is_feed))
@@ -146,8 +166,8 @@ class EncodedTraffic:
         weight = np.where(is_feed, vehicle_weight(frame), minutes * np.where(drives.whole, TRIP_WEIGHT, 1))
         slack_s = 0.1 * (usual_s + drives.duration_s) + 1
         surprise = np.log((drives.duration_s + slack_s) / (usual_s + slack_s))
-        seen = Surprises(step_s, surprise.clip(-1.5, 1.5), weight, is_feed)
-        return known_series(frame, drives, typical, seen, np.tanh(surprise / scatter), self.graph.node)
+        weight[frame["standing"].to_numpy()] = 0  # it knows no ranks to tell blockages from
+        return Surprises(step_s, surprise.clip(-1.5, 1.5), weight, is_feed), np.tanh(surprise / scatter)
 
     def forecasts(self, store: LiveStore, snapshot: Array, attributes: Array) -> tuple[Array, Array]:
         asked, which = np.unique(np.column_stack([snapshot, attributes]), axis=0, return_inverse=True)

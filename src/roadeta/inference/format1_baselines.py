@@ -19,4 +19,6 @@ def migrate_baselines(arrays: Mapping[str, Array], network: Network) -> dict[str
         "segment_s": np.tile(arrays["segment_s"], (contexts, 1)),
         "turn_s": np.zeros((contexts, network.turn_count + 1), np.float32),
         "ends_s": np.zeros((2, network.segment_count), np.float32),
+        # Trips under way are taken for planned ones.
+        **{name: arrays[name].reshape(-1, 2, 4)[:, [0, 1, 1]].transpose(1, 0, 2) for name in ("ratios", "live_ratios")},
     }

@@ -10,7 +10,8 @@ from roadeta.core.calendar import first_slot_after, slot_of
 from roadeta.core.observations import attribute_column
 from roadeta.core.paths import Paths
 from roadeta.inference.estimator import Estimator
-from roadeta.live.series import LiveSeries, join_series
+from roadeta.inference.traffic import known_store
+from roadeta.live.store import LiveStore
 from roadeta.roads.timed_paths import TimedPaths, Timetable
 
 ROWS_AT_ONCE = 200_000
@@ -49,10 +50,9 @@ def timed_observations(frame: pl.DataFrame, timetable: Timetable, attributes: At
     start_at = frame["start_at"].to_numpy()
     snapshot = np.minimum(slot_of(start_at), first_slot_after(frame["known_at"].to_numpy()) - 1)
     drives = timetable.drives(Paths.from_frame(frame), start_at, snapshot, attributes.encode(frame))
-    duration_s, planned = (frame[name].to_numpy(writable=True) for name in ("duration_s", "planned"))
-    return drives._replace(
-        duration_s=duration_s.astype(np.float32), planned=planned, whole=(frame["source"] == "trips").to_numpy()
-    )
+    own = {name: frame[name].to_numpy(writable=True) for name in ("planned", "under_way", "vehicle_key")}
+    duration_s, whole = frame["duration_s"].to_numpy().astype(np.float32), (frame["source"] == "trips").to_numpy()
+    return drives._replace(**own, duration_s=duration_s, whole=whole)
 
 
 def observed_parts(
@@ -66,7 +66,9 @@ def observed_parts(
         yield part, drives, attributes.typical(drives.attributes)
 
 
-def live_series(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -> LiveSeries:
+def live_store(frame: pl.DataFrame, estimator: Estimator, attributes: Attributes) -> LiveStore:
     """Compare each observation with the usual. A row's part in the result depends on that row alone."""
-    parts = observed_parts(frame, estimator.timetable, attributes)
-    return join_series([estimator.traffic.series(*part, estimator) for part in parts])
+    traffic, stores = estimator.traffic, []
+    for part, drives, typical in observed_parts(frame, estimator.timetable, attributes):
+        stores.append(known_store(part, drives, typical, *traffic.judge(part, drives, estimator), traffic.graph.node))
+    return LiveStore.joined(stores)

@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 
 from roadeta.core.arrays import Array
-from roadeta.core.calendar import SLOT_S, slot_of
+from roadeta.core.calendar import SLOT_S
 from roadeta.core.status import Status
+from roadeta.inference.calibration import Kind, Method
 from roadeta.inference.estimator import Departures, Estimator, has_a_say, split_sums
 from roadeta.inference.mode import inference
 from roadeta.inference.route_clock import Slots, Steps, drive, sum_width
+from roadeta.inference.served_roads import FINISH, SMOOTH_START
 from roadeta.live.store import LiveStore
 from roadeta.model.route_head import MEAN_WIDTH, End, Pair
 from roadeta.roads.routing.table import Legs, Table
-from roadeta.roads.timed_paths import to_km
+from roadeta.roads.timed_paths import ON_THE_ROAD_M, to_km
 
 PAIRS_AT_ONCE = 4096  # so many that their activations stay in the processor's cache
 
@@ -27,11 +29,17 @@ class Departure(NamedTuple):
     store: LiveStore
 
 
+class Origins(NamedTuple):
+    position: Array  # [origins, 2]: lat and lon
+    under_way: Array
+    vehicle_key: Array
+
+
 @inference()
 def pair_times(
-    estimator: Estimator, table: Table, origins: Array, destinations: Array, departure: Departure
+    estimator: Estimator, table: Table, origins: Origins, destinations: Array, departure: Departure
 ) -> tuple[Array, Array]:
-    """Seconds and metres, as [destinations, origins], NaN where there is no route. Places are [n, 2]: lat and lon."""
+    """Seconds and metres, as [destinations, origins], NaN where there is no route."""
     answered = table.status == Status.OK
     mean_s, distance_m = np.full((2, answered.size), np.nan)
     network, gnn, no_steps = estimator.timetable.network, estimator.gnn, np.zeros(0, np.float32)
@@ -40,8 +48,11 @@ def pair_times(
         Steps(paths.ptr, paths.segment, network.turns_along(paths), paths.fractions())
         for paths in (table.first.paths, table.second.paths)
     )
+    head, kind = gnn.head, np.where(origins.under_way, Kind.UNDER_WAY, Kind.PLANNED)
+    is_learned = estimator.calibration.method[kind] == Method.LEARNED
     first_leg, second_leg = table.first_leg.ravel(), table.second_leg.ravel()
-    size = max(PAIRS_AT_ONCE // len(origins), 1) * len(origins)  # whole destinations, whose pairs share second legs
+    count = len(origins.position)
+    size = max(PAIRS_AT_ONCE // count, 1) * count  # whole destinations, whose pairs share second legs
 
     def attempt(slots: Slots, clock: Tensor) -> tuple[Array, None]:
         legs = len(table.first.place)
@@ -50,7 +61,7 @@ def pair_times(
         hub_ms = np.full(legs, int(departure.at % SLOT_S * 1000))
         to_hub = np.zeros((legs, sum_width(tables, slots)), np.float32)
         drive(tables, first, slots, np.arange(legs, dtype=np.int32), hub_ms, to_hub, no_steps)
-        starts = _Ends.of(estimator, table.first, 0, origins, clock)
+        starts = _Ends.of(estimator, table.first, 0, origins.position, clock)
         ends = _Ends.of(estimator, table.second, 1, destinations, clock)
         latest_ms = 0
         for begin in range(0, answered.size, size):
@@ -59,9 +70,16 @@ def pair_times(
             drive(tables, second, slots, second_leg[block], now_ms, columns, no_steps)
             sums, driving_s, live = split_sums(torch.from_numpy(columns), tables)
             (towers, start), (more_towers, end) = starts.take(first_leg[block]), ends.take(second_leg[block])
-            ends_s, snap_m = (start[0] + end[0]) * float(slots.season[0]), torch.maximum(start[3], end[3])
-            pair = Pair(ends_s, (end[1:3] - start[1:3]).T, torch.ones_like(ends_s), snap_m)
-            mean_s[block] = gnn.means(sums, pair, towers.add_(more_towers), driving_s, live).numpy()
+            origin = np.arange(len(now_ms)) % count
+            under_way = torch.from_numpy(origins.under_way[origin]).float()
+            ends_s = (start[0] * (1 - under_way) + end[0]) * float(slots.season[0])
+            snap_m = torch.maximum(start[3], end[3]).clamp(min=ON_THE_ROAD_M)
+            pair = Pair(ends_s, (end[1:3] - start[1:3]).T, torch.ones_like(ends_s), snap_m, under_way)
+            pair, corrected = estimator.trust(sums, pair, kind[origin])
+            towers = more_towers.addcmul_(towers, 1 - head.under_way(pair)[:, None])
+            log_mean = head.log_mean(head.describe(sums, pair), sums, towers)
+            log_mean *= torch.from_numpy(corrected * is_learned[origin])
+            mean_s[block] = gnn.mean_s(log_mean, driving_s + head.ends_seconds(pair), live).numpy()
             distance_m[block], latest_ms = sums.facts[:, 0].numpy(), max(latest_ms, now_ms.max())
         return np.array([latest_ms]), None
 
@@ -69,9 +87,9 @@ def pair_times(
         at, snapshot = np.array([departure.at]), departure.store.snapshots(np.array([departure.as_of]))
         store = departure.store if has_a_say(snapshot, at)[0] else None
         # A few hours of the clock cost next to nothing, and spare all but the largest maps a second attempt.
-        estimator.on_the_clock(
-            Departures(slot_of(at), departure.attributes[None], snapshot, store), np.array([10_800]), attempt
-        )
+        estimator.on_the_clock(Departures(at, departure.attributes[None], snapshot, store), np.array([10_800]), attempt)
+        by_origin = mean_s.reshape(answered.shape)
+        by_origin *= estimator.pace(origins.vehicle_key, snapshot.repeat(count), at / SLOT_S - snapshot, store)
     mean_s[distance_m == 0] = 0
     mean_s[~answered.ravel()] = distance_m[~answered.ravel()] = np.nan
     return mean_s.reshape(answered.shape), distance_m.reshape(answered.shape)
@@ -92,9 +110,10 @@ class _Ends(NamedTuple):
         _, leg, row = np.unique(legs.place * len(roads.state) + segment, return_index=True, return_inverse=True)
         lat, lon = places[legs.place[leg]].T
         km = to_km(lat, lon, estimator.timetable.centre)
-        tower = head.destination if side else head.origin
-        towers = tower(End(roads.state[segment[leg]], torch.from_numpy(km)), clock.expand(len(leg), -1))
-        numbers = np.vstack([roads.ends_s[segment[leg], side].numpy(), km.T, legs.snap_m[leg]])
+        end, clock = End(roads.state[segment[leg]], torch.from_numpy(km)), clock.expand(len(leg), -1)
+        towers = head.destination(end, clock) if side else head.start(end, torch.ones(len(leg)), clock)
+        ends_s = roads.ends_s[segment[leg], FINISH if side else SMOOTH_START]
+        numbers = np.vstack([ends_s.numpy(), km.T, legs.snap_m[leg]])
         return cls(row, towers[:, :MEAN_WIDTH].contiguous().numpy(), numbers)
 
     def take(self, leg: Array) -> tuple[Tensor, Tensor]:

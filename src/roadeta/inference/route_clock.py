@@ -1,8 +1,9 @@
-"""Drives paths on the predicted clock: each step is timed for the slot in which the steps before it end.
+"""Drives paths on the predicted clock, at the speeds of each slot in turn, as in Ichoua, Gendreau and Potvin (2003).
 
-A turn is timed with the segment before it, and meets the traffic of the one after. Many routes may share a path, as
-those of a matrix share their legs. In each slot one running sum along the path serves them all, and each takes the
-stretch that it drives then. Whole milliseconds add up exactly, so a route's clock is the same however it is cut.
+A step that outlasts a slot is finished at the next one's speed, so leaving later never arrives earlier. A turn is timed
+with the segment before it, and meets the traffic of the one after. Many routes may share a path, as those of a matrix
+share their legs. In each slot one running sum along the path serves them all, and each takes the stretch that it
+drives then.
 """
 
 import math
@@ -34,7 +35,7 @@ class RoadTables(NamedTuple):
     floor_s: Array
     facts: Array
     state: Array
-    node: Array  # [segments]: in the live graph
+    node: Array  # [segments]: in the live graph, or -1 for one that traffic cannot slow
 
 
 class Steps(NamedTuple):
@@ -80,13 +81,18 @@ def drive(
     for each in path:
         longest = max(longest, steps.ptr[each + 1] - steps.ptr[each] if each >= 0 else 0)
     running, elapsed_ms = np.zeros((longest + 1, sums.shape[1]), np.float32), np.zeros(longest + 1, np.int64)
-    routes, reached = np.empty(len(path), np.int64), np.empty(len(path), np.int64)
+    # The unfinished routes of a path: the step that each has reached, and the share of it that is done.
+    routes, reached, done = (
+        np.empty(len(path), np.int64),
+        np.empty(len(path), np.int64),
+        np.empty(len(path), np.float32),
+    )
     first_routes, next_route = _chain(path, len(steps.ptr) - 1)
     for route in first_routes:
         own, count = path[route], 0
         end = steps.ptr[own + 1]
         while route >= 0:
-            routes[count], reached[count] = route, steps.ptr[own]
+            routes[count], reached[count], done[count] = route, steps.ptr[own], 0
             route, count = next_route[route], count + 1
         while count:
             earliest = now_ms[routes[0]]
@@ -97,21 +103,47 @@ def drive(
             for i in range(count):
                 if now_ms[routes[i]] < over_ms:
                     low, lead = min(low, reached[i]), max(lead, reached[i])
-            high = _run(roads, steps, slots, own, slot, low, lead, over_ms - earliest, running, elapsed_ms, step_s)
+            size = _run(roads, steps, slots, own, slot, low, lead + 1, over_ms - earliest, running, elapsed_ms) - low
 
             unfinished = 0
             for i in range(count):
-                route, until = routes[i], reached[i]
+                route, until, share = routes[i], reached[i], done[i]
                 if now_ms[route] < over_ms:
-                    since = until - low
-                    taken = _count_below(elapsed_ms, since, high - low, over_ms - now_ms[route] + elapsed_ms[since])
-                    for column in range(sums.shape[1]):
-                        sums[route, column] += running[since + taken, column] - running[since, column]
-                    now_ms[route] += elapsed_ms[since + taken] - elapsed_ms[since]
-                    until += taken
-                routes[unfinished], reached[unfinished] = route, until
+                    first, behind = until - low, share
+                    start_ms = elapsed_ms[first] + int(behind * (elapsed_ms[first + 1] - elapsed_ms[first]))
+                    limit_ms = start_ms + over_ms - now_ms[route]
+                    if low + size == end and elapsed_ms[size] <= limit_ms:
+                        last, share, until, limit_ms = size - 1, np.float32(1), end, elapsed_ms[size]
+                    else:
+                        last = first + _count_below(elapsed_ms, first, size, limit_ms) - 1
+                        share = np.float32((limit_ms - elapsed_ms[last]) / (elapsed_ms[last + 1] - elapsed_ms[last]))
+                        until = low + last
+                    _add_between(running, first, behind, last, share, sums[route])
+                    if len(step_s):
+                        _share_out(running, first, behind, last, share, step_s[low:end])
+                    now_ms[route] += limit_ms - start_ms
+                routes[unfinished], reached[unfinished], done[unfinished] = route, until, share
                 unfinished += until < end
             count = unfinished
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _add_between(running: Array, first: int, behind: float, last: int, share: float, sums: Array) -> None:
+    """Add what lies between `behind` of the way through the step `first`, and `share` of the way through `last`."""
+    for i in range(len(sums)):
+        start = running[first, i] + behind * (running[first + 1, i] - running[first, i])
+        sums[i] += running[last, i] + share * (running[last + 1, i] - running[last, i]) - start
+
+
+@njit(cache=True, nogil=True)
+def _share_out(running: Array, first: int, behind: float, last: int, share: float, step_s: Array) -> None:
+    """Likewise add the seconds to each step's own. Those of a turn go to the step after it."""
+    for n in range(first, last + 1):
+        part = (share if n == last else 1) - (behind if n == first else 0)
+        seconds = part * (running[n + 1, DRIVING_S] - running[n, DRIVING_S])
+        turning = (running[n + 1, TURN_S] - running[n, TURN_S]) / (running[n + 1, USUAL_S] - running[n, USUAL_S] + 1e-6)
+        step_s[n] += seconds * (1 - min(turning, 1))
+        step_s[min(n + 1, len(step_s) - 1)] += seconds * min(turning, 1)
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "afn", "nsz", "ninf"}, error_model="numpy")
@@ -126,9 +158,8 @@ def _run(
     left_ms: int,
     running: Array,
     elapsed_ms: Array,
-    step_s: Array,
 ) -> int:
-    """Set row `n` to the sum of the `n` steps from `low` on, until `left_ms` have passed since the step `lead`."""
+    """Set row `n` to the sum of the `n` steps from `low` on, until `left_ms` after the step `lead` began."""
     entry = slots.first[path] + min(slot, slots.entries[path] - 1)
     clock, season, end = slots.clock[entry], slots.season[entry], steps.ptr[path + 1]
     ahead, forecast = min(slots.ahead[path] + slot, len(slots.knot) - 1), slots.forecast[path]
@@ -149,9 +180,6 @@ def _run(
         if next_node != node:
             factor = season * _factor(forecasts, forecast, next_node, knot, share)
         driving_s = on_segment_s + turn_s * factor
-        if len(step_s):
-            step_s[step] += on_segment_s
-            step_s[min(step + 1, end - 1)] += turn_s * factor
 
         elapsed_ms[n + 1] = elapsed_ms[n] + int(driving_s * np.float32(1000))
         running[n + 1, USUAL_S] = running[n, USUAL_S] + (segment_s + turn_s)
@@ -175,7 +203,7 @@ def _run(
 
 @njit(cache=True, nogil=True, inline="always")
 def _factor(forecasts: Array, forecast: int, node: int, knot: int, share: np.float32) -> np.float32:
-    if not forecasts.shape[3]:
+    if not forecasts.shape[3] or node < 0:
         return np.float32(1)
     before, after = forecasts[forecast, node, knot, FACTOR], forecasts[forecast, node, knot + 1, FACTOR]
     return np.float32(math.exp(min(before + share * (after - before), np.float32(MOST_LOG_FACTOR))))

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from roadeta.core.arrays import Array, owners
-from roadeta.core.calendar import Calendar, first_slot_after, slot_of
+from roadeta.core.calendar import SLOT_S, Calendar, first_slot_after, slot_of
 from roadeta.live.graph import LiveGraph
 from roadeta.live.inputs import KNOTS, OFFSETS, NodeHistory, gather_inputs, window_periods
 from roadeta.live.series import RANK_SCALE, LiveSeries, RunningTotals
 from roadeta.live.store import LiveStore
+from roadeta.live.vehicles import VehicleSeries
 from roadeta.model.forecaster import Forecaster, fade_out
 from roadeta.model.graph import Graph
 from roadeta.roads.timed_paths import TimedPaths
@@ -28,6 +29,8 @@ LABEL_CHANNELS = 4
 # A whole trip says little about any one road, and less still if we had to guess its route.
 TRIP_WEIGHT = 0.3
 LATE_S = 900  # an observation that arrives this late counts for 1/e
+# So many vehicles that stand together are a blockage, on top of this many times those that are used to standing there.
+FEWEST_BLOCKED, OVER_RANK = 3, 1.5
 
 
 class Traffic(Protocol):
@@ -39,8 +42,8 @@ class Traffic(Protocol):
     @property
     def knots(self) -> tuple[int, ...]: ...
 
-    def series(self, frame: pl.DataFrame, drives: TimedPaths, typical: Array, estimator: "Estimator") -> LiveSeries:
-        """Observations, also given as `drives`, by the first snapshot that may use each. Each is judged alone."""
+    def judge(self, frame: pl.DataFrame, drives: TimedPaths, estimator: "Estimator") -> tuple["Surprises", Array]:
+        """Each observation, also given in `drives`, against the usual; and its rank. Each is judged alone."""
 
     def forecasts(self, store: LiveStore, snapshot: Array, attributes: Array) -> tuple[Array, Array]:
         """float32 [forecasts, nodes, knots, width], with nothing left at the last knot; and which each route uses."""
@@ -73,15 +76,16 @@ def vehicle_weight(frame: pl.DataFrame) -> Array:
     return np.sqrt(frame["vehicles"].fill_null(1).clip(0, 100).to_numpy())
 
 
-def known_series(
+def known_store(
     frame: pl.DataFrame, drives: TimedPaths, typical: Array, seen: Surprises, rank: Array, node: Array
-) -> LiveSeries:
-    """`CHANNELS`, for typical vehicles and then for the others."""
+) -> LiveStore:
+    """`CHANNELS`, for typical vehicles and then for the others, by the first snapshot that may use each."""
     known_at = frame["known_at"].to_numpy()
     weight = seen.weight * np.exp(-np.maximum(known_at - drives.depart_at - drives.duration_s, 0) / LATE_S)
     values = weight[:, None] * np.column_stack([np.ones(drives.size), seen.surprise, rank])
-    values = np.hstack([values * typical[:, None], values * ~typical[:, None]])
-    return LiveSeries.of(drives, seen.step_s, first_slot_after(known_at), values, node)
+    values, slot = np.hstack([values * typical[:, None], values * ~typical[:, None]]), first_slot_after(known_at)
+    driver = drives.vehicle_key * ~frame["standing"].to_numpy()
+    return LiveStore(LiveSeries.of(drives, seen.step_s, slot, values, node), VehicleSeries.of(slot, driver, values))
 
 
 def label_series(drives: TimedPaths, seen: Surprises, node: Array) -> LiveSeries:
@@ -100,11 +104,19 @@ class ForecastTraffic:
     history: NodeHistory | None  # of one fold. None in the first stages of training, which forecast nothing
     calendar: Calendar
     days: int  # how far back it looks
+    ranks: Array  # [segments]: how many vehicles are used to standing together on each, as at a taxi rank or a depot
     knots: tuple[int, ...] = KNOTS
 
-    def series(self, frame: pl.DataFrame, drives: TimedPaths, typical: Array, estimator: "Estimator") -> LiveSeries:
+    def judge(self, frame: pl.DataFrame, drives: TimedPaths, estimator: "Estimator") -> tuple[Surprises, Array]:
         seen = Surprises.of(frame, drives, estimator)
-        return known_series(frame, drives, typical, seen, np.tanh(seen.surprise / RANK_SCALE), self.graph.node)
+        if len(rows := np.flatnonzero(frame["standing"].to_numpy())):
+            # A blockage makes its node take about as much longer as the vehicles have stood.
+            segment, node = drives.segment[drives.ptr[rows]], self.graph.node
+            node_s = np.bincount(node, estimator.timetable.typical_s)[node[segment]]
+            seen.surprise[rows] = np.log1p(drives.duration_s[rows] / node_s).clip(max=MOST_SURPRISE)
+            is_blocked = frame["vehicles"].to_numpy()[rows] >= FEWEST_BLOCKED + OVER_RANK * self.ranks[segment]
+            seen.weight[rows] = is_blocked * SLOT_S / 60
+        return seen, np.tanh(seen.surprise / RANK_SCALE)
 
     def forecasts(self, store: LiveStore, snapshot: Array, attributes: Array) -> tuple[Array, Array]:
         snapshots, which = np.unique(snapshot, return_inverse=True)

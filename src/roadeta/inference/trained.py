@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -17,9 +18,11 @@ from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
 from roadeta.history.season import Season
 from roadeta.inference import format1
-from roadeta.inference.estimator import Estimator
+from roadeta.inference.calibration import Calibration, Method, kinds_of
+from roadeta.inference.estimator import Estimator, RouteTimes, Trips
 from roadeta.inference.format1_baselines import migrate_baselines
-from roadeta.inference.observations import Attributes, live_series
+from roadeta.inference.history import HistoryTimes
+from roadeta.inference.observations import Attributes, live_store
 from roadeta.inference.planning import Costs, Planning
 from roadeta.inference.traffic import ForecastTraffic
 from roadeta.live.graph import LiveGraph
@@ -30,7 +33,6 @@ from roadeta.model.gnn import Gnn
 from roadeta.model.road_encoder import EncodedRoads
 from roadeta.model.shape import Shape
 from roadeta.roads.network import Network
-from roadeta.roads.routing.planner import Planner, Routes
 from roadeta.roads.routing.router import Router
 from roadeta.roads.timed_paths import Timetable
 
@@ -63,6 +65,11 @@ class TrainedModel:
     def network(self) -> Network:
         return self.router.network
 
+    @cached_property
+    def undriven_m(self) -> Array:
+        """[segments]: the length of those that training never saw driven, and zero for the others."""
+        return self.network.length_m * (self.coverage == 0)
+
     @property
     def live_window_s(self) -> float:
         return live_window_s(self.estimator.gnn.shape.live_days)
@@ -83,17 +90,31 @@ class TrainedModel:
     def encode_attributes(self, frame: pl.DataFrame) -> Array:
         return self.codes.encode(frame)
 
-    def plan(self, depart_at: Array, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array) -> Routes:
-        return self.planning.plan(depart_at, origin_lat, origin_lon, dest_lat, dest_lon)
+    def route_times(self, trips: Trips, store: LiveStore) -> RouteTimes:
+        """Each kind of question by its own method. Live data moves history's answers as it does the plain sum."""
+        estimator = self.estimator
+        drives = estimator.timed(trips, store)
+        times = estimator.drive_times(drives, store)
+        if len(rows := np.flatnonzero(estimator.calibration.method[kinds_of(drives)] == Method.HISTORY)):
+            drives, plain = drives.take(rows), RouteTimes(*(column[rows] for column in times))
+            typical, calendar = self.codes.typical(drives.attributes), self.planning.calendar
+            history = HistoryTimes.of(self.baselines).route_times(drives, typical, calendar, plain)
+            today = plain.sum_s / estimator.drive_times(drives).sum_s
+            history = history._replace(mean_s=history.mean_s * today, sum_s=history.sum_s * today)
+            for column, values in zip(times, plain.blend(history, plain.corrected), strict=True):
+                column[rows] = values
+        return times
 
-    def planner_at(self, at: float) -> Planner:
-        return self.planning.planner(int(self.planning.bands(np.array([at]))[0]))
+    def answering_by(self, method: Method | Array) -> "TrainedModel":
+        """A copy that answers every kind of question by this method, or each by its own."""
+        calibration = self.estimator.calibration.answering_by(method)
+        return replace(self, estimator=replace(self.estimator, calibration=calibration))
 
     def live_store(self, observations: pl.DataFrame | None) -> LiveStore:
         """Live observations, ready for the estimator."""
         if observations is None:
             return LiveStore()
-        return LiveStore(live_series(observations, self.estimator, self.codes))
+        return live_store(observations, self.estimator, self.codes)
 
     def save(self, folder: Path) -> None:
         estimator, timetable = self.estimator, self.estimator.timetable
@@ -108,11 +129,12 @@ class TrainedModel:
             "live_graph": traffic.graph._asdict(),
             "node_history": traffic.history._asdict(),
             "season": estimator.season._asdict(),
+            "calibration": estimator.calibration._asdict(),
             "costs": self.planning.costs._asdict(),
             "baselines": self.baselines,
             "model": {
                 "typical_s": timetable.typical_s,
-                "spread": estimator.spread,
+                "ranks": traffic.ranks,
                 "supersegment": self.supersegment,
                 "coverage": self.coverage,
             },
@@ -178,6 +200,8 @@ def _load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], 
     gnn = Gnn(Shape(**facts["shape"])).requires_grad_(False)
     gnn.load_state_dict(tensors("gnn"))
     graph, history = LiveGraph(**groups["live_graph"]), NodeHistory(**tensors("node_history"))
-    traffic = ForecastTraffic(gnn.traffic, graph, history, timetable.calendar, gnn.shape.live_days)
+    traffic = ForecastTraffic(
+        gnn.traffic, graph, history, timetable.calendar, gnn.shape.live_days, groups["model"]["ranks"]
+    )
     roads, season = EncodedRoads(**tensors("roads")), Season(**groups["season"])
-    return Estimator(gnn, roads, timetable, season, traffic, groups["model"]["spread"])
+    return Estimator(gnn, roads, timetable, season, traffic, Calibration(**groups["calibration"]))

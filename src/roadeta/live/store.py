@@ -1,13 +1,15 @@
 """Live data as one model sees it, and a cache of the forecasts made from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from roadeta.core.arrays import Array
 from roadeta.core.calendar import SLOT_S, slot_of
 from roadeta.live.series import LiveSeries, join_series
+from roadeta.live.vehicles import Paces, VehicleSeries, join_vehicles
 
 KEPT_BYTES = 200_000_000
 
@@ -15,10 +17,16 @@ KEPT_BYTES = 200_000_000
 @dataclass(eq=False)
 class LiveStore:
     series: LiveSeries = field(default_factory=lambda: join_series([]))
+    vehicles: VehicleSeries = field(default_factory=lambda: join_vehicles([]))
     _forecasts: dict[int, Array] = field(default_factory=dict)
 
-    def appended(self, more: LiveSeries) -> "LiveStore":
-        return LiveStore(join_series([self.series, more]))
+    @classmethod
+    def joined(cls, parts: Sequence["LiveStore"]) -> "LiveStore":
+        return cls(join_series([part.series for part in parts]), join_vehicles([part.vehicles for part in parts]))
+
+    @cached_property
+    def paces(self) -> Paces:
+        return Paces.of(self.vehicles)
 
     def snapshots(self, as_of: Array) -> Array:
         """The snapshot for each time. Stale data is an older snapshot with a longer horizon, so it fades as usual."""

@@ -15,6 +15,7 @@ from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.path_cache import kernel
 from roadeta.matching.viterbi import Stays
+from roadeta.roads.hashing import vehicle_keys
 from roadeta.roads.network import Network
 
 IDS = ("vehicle_id", "trip_id")
@@ -44,13 +45,15 @@ class Traces(NamedTuple):
 
 def sort_fixes(points: pl.DataFrame, drops: DropCounts) -> pl.DataFrame:
     """Order by `unit`, a number for each vehicle or trip, and time. The result does not depend on the input's order."""
-    unit = np.zeros(points.height, np.int64)
+    unit, key = np.zeros(points.height, np.int64), np.zeros(points.height, np.uint64)
     for name in IDS:
         if name in points.columns:
             ids = points[name].fill_null("")
             known = ids.unique().cast(pl.String).sort()
-            unit = unit * len(known) + ids.cast(pl.Enum(known)).to_physical().to_numpy()
-    points = points.with_columns(unit=unit)
+            code = ids.cast(pl.Enum(known)).to_physical().to_numpy()
+            unit = unit * len(known) + code
+            key = vehicle_keys(known.to_frame())[code] if name == "vehicle_id" else key
+    points = points.with_columns(unit=unit, vehicle_key=key)
     if "known_at" in points.columns:
         points = points.with_columns(known_at=pl.max_horizontal("known_at", "timestamp"))
 

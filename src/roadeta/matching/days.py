@@ -10,14 +10,26 @@ import polars as pl
 
 from roadeta.core.observations import ENDS
 from roadeta.core.settings.matching import MatchSettings
+from roadeta.matching.derived import from_feed, from_routes, from_traces
 from roadeta.matching.drop_counts import DropCounts
+from roadeta.matching.frames import schema_with, stack
 from roadeta.matching.logs import observe_feed, observe_trips
-from roadeta.matching.observe import TIME_COLUMN, Observed, observe_points, on_free_flow, schema_with, stack
+from roadeta.matching.observe import TIME_COLUMN, observe_points, on_free_flow
 from roadeta.roads.hashing import hash_rows
 from roadeta.roads.network import Network
 
 if TYPE_CHECKING:
     from roadeta.roads.routing.router import Router
+
+
+class Observed(NamedTuple):
+    """`OBSERVATION` frames, as a `Day` describes them."""
+
+    labels: pl.DataFrame
+    live: pl.DataFrame
+    trips: pl.DataFrame
+    derived: pl.DataFrame
+    dropped: Counter[str]
 
 
 class DayRows(NamedTuple):
@@ -61,22 +73,23 @@ class DayObserver:
     attributes: list[str]
 
     def __call__(self, day: DayRows) -> tuple[Observed, dict[str, int]]:
-        labels, live, trips, drops = [], [], [], DropCounts()
-        plan = on_free_flow(self.router)
+        labels, live, trips, derived, drops = [], [], [], [], DropCounts(day.since, day.until)
+        plan, planner = on_free_flow(self.router), self.router.free_flow()
         if "points" in day.tables:
             stops = day.tables.get("stops")
-            seen = observe_points(day.tables["points"], self.network, self.settings, stops, day.since, day.until)
-            labels, live, trips = [seen.labels], [seen.live], [seen.trips]
-            drops.counts.update(seen.dropped)
+            traced, reports = observe_points(day.tables["points"], self.network, self.settings, drops, stops)
+            labels, live, trips, derived = [traced.labels], [reports], [traced.trips], [from_traces(traced, planner)]
         if "trips" in day.tables:
             trips.append(observe_trips(day.tables["trips"], self.network, plan, self.settings, drops))
+            derived.append(from_routes(trips[-1], planner))
         if "feed" in day.tables:
             feed = observe_feed(day.tables["feed"], self.network, plan, self.settings, drops)
             labels.append(feed)
             live.append(feed)
+            derived.append(from_feed(feed, planner))
         schema, with_ends = schema_with(self.attributes), schema_with(self.attributes, (*ENDS, "as_of"))
-        observed = Observed(stack(labels, schema), stack(live, schema), stack(trips, with_ends), drops.counts)
-        return observed, _counts(day, drops.counts)
+        frames = stack(labels, schema), stack(live, schema), stack(trips, with_ends), stack(derived, with_ends)
+        return Observed(*frames, drops.counts), _counts(day, drops.counts)
 
 
 def _counts(day: DayRows, dropped: Counter[str]) -> dict[str, int]:

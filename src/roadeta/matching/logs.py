@@ -11,7 +11,7 @@ from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.status import Status
 from roadeta.matching.cleaning import ATTRIBUTES
 from roadeta.matching.drop_counts import DropCounts
-from roadeta.matching.points import observations
+from roadeta.matching.frames import observations
 from roadeta.matching.routes import Plan, resolve_routes
 from roadeta.roads.network import Network
 

@@ -12,7 +12,7 @@ from roadeta.core.threads import map_blocks
 from roadeta.matching.path_cache import TICKS_PER_S, Cache, CacheFullError, build_graph, empty_cache, empty_scratch
 from roadeta.matching.viterbi import Candidates, Rules, States, Stays, backtrack, forward, spell_out
 from roadeta.roads.index import nearby
-from roadeta.roads.network import Network, points_at
+from roadeta.roads.network import Network
 
 BLOCK_STAYS = 8192
 CANDIDATES = 16
@@ -112,7 +112,7 @@ class Matcher:
         score = capped * (errors - capped / 2)
         rows = np.flatnonzero(~np.isnan(stays.heading))
         if len(rows):
-            bearing = _bearings(self.network, found.segment[rows].clip(0), found.fraction[rows])
+            bearing = self.network.bearings(found.segment[rows].clip(0), found.fraction[rows])
             score[rows] += WRONG_HEADING * np.minimum(1, 1 - np.cos(bearing - np.radians(stays.heading[rows, None])))
         return Candidates(found.segment, found.fraction, score)
 
@@ -131,10 +131,3 @@ def join(paths: Paths, first: Array) -> Paths:
     keep[paths.ptr[:-1][~first]] = False
     ptr = pointers(np.diff(paths.ptr) - ~first)[np.append(starts, len(first))]
     return Paths(ptr, paths.segment[keep], paths.start[starts], paths.end[stops - 1])
-
-
-def _bearings(network: Network, segment: Array, fraction: Array) -> Array:
-    """Radians clockwise from north."""
-    point, _ = points_at(network.shape_ptr, network.shape_m, segment, fraction * network.length_m[segment])
-    x, y = network.shape_x, network.shape_y
-    return np.arctan2(x[point + 1] - x[point], y[point + 1] - y[point])

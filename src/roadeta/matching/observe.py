@@ -2,21 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array
-from roadeta.core.observations import OBSERVATION, attribute_column
 from roadeta.core.settings import Settings, Source
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.cleaning import sort_fixes
 from roadeta.matching.drop_counts import DropCounts
+from roadeta.matching.frames import schema_with, stack
+from roadeta.matching.holdups import MEMORY_S
+from roadeta.matching.live_points import MAX_DELAY_S, PERIOD_S, live_observations, warm_up_s
 from roadeta.matching.logs import observe_feed, observe_trips, split_traces
 from roadeta.matching.matched_traces import match_traces
-from roadeta.matching.points import MAX_DELAY_S, PERIOD_S, labels_and_trips, live_observations, warm_up_s
+from roadeta.matching.points import Traced, cut_up
 from roadeta.matching.routes import Plan
 from roadeta.roads.network import Network
 from roadeta.tables.read import detect_kind, list_parts, read_chunks
@@ -28,34 +29,22 @@ if TYPE_CHECKING:
 TIME_COLUMN = {"points": "timestamp", "trips": "depart_at", "feed": "timestamp"}
 
 
-class Observed(NamedTuple):
-    """`OBSERVATION` frames, as a `Day` describes them."""
-
-    labels: pl.DataFrame
-    live: pl.DataFrame
-    trips: pl.DataFrame
-    dropped: Counter[str]
-
-
 def observe_points(
     points: pl.DataFrame,
     network: Network,
     settings: MatchSettings,
+    drops: DropCounts,
     stops: pl.DataFrame | None = None,
-    since: float = -inf,
-    until: float = inf,
-) -> Observed:
-    """What a table of points shows from `since` until `until`. Rows outside that time serve as context.
+) -> tuple[Traced, pl.DataFrame]:
+    """What a table of points shows in the period of `drops`, with hindsight and live. Other rows serve as context.
 
     Live observations ignore `stops`, which a live feed of points does not come with.
     """
-    drops = DropCounts(since, until)
     fixes = sort_fixes(points, drops)
-    labels, trips = labels_and_trips(match_traces(fixes, network, settings, stops, drops), settings, drops)
+    traced = cut_up(match_traces(fixes, network, settings, stops, drops), settings, drops)
     live = live_observations(fixes, network, settings, DropCounts())
-    began = pl.col("start_at").is_between(since, until, closed="left")
-    known = pl.col("known_at").is_between(since, until, closed="left")
-    return Observed(labels.filter(began), live.filter(known), trips.filter(began), drops.counts)
+    began, known = (pl.col(at).is_between(drops.since, drops.until, closed="left") for at in ("start_at", "known_at"))
+    return Traced(*(frame.filter(began) for frame in traced)), live.filter(known)
 
 
 def observe_live(
@@ -72,7 +61,7 @@ def observe_live(
 
     Each is the same whatever the window, and whatever became known after it. Only the numbering of trips varies.
     """
-    earliest = np.floor((max(since, 0) - MAX_DELAY_S) / PERIOD_S) * PERIOD_S - warm_up_s(settings.matching)
+    earliest = np.floor((max(since, 0) - MAX_DELAY_S - MEMORY_S) / PERIOD_S) * PERIOD_S - warm_up_s(settings.matching)
     parts: dict[str, list[Source]] = {}
     for part in list_parts(sources):
         parts.setdefault(detect_kind(part, settings), []).append(part)
@@ -95,7 +84,7 @@ def observe_live(
         else:
             observe = observe_trips if kind == "trips" else observe_feed
             found.append(observe(frame, network, on_free_flow(router), settings.matching, drops))
-    return stack(found, schema_with(attributes)).filter(pl.col("known_at") >= since), drops.counts
+    return stack(found, schema_with(attributes)).filter(pl.col("known_at").is_between(since, until)), drops.counts
 
 
 def read_rows(
@@ -120,25 +109,10 @@ def read_rows(
 def on_free_flow(router: "Router") -> Plan:
     """Plans at the speed limits, and prepares to only if a row needs it."""
 
-    def plan(rows: Array, *ends: Array) -> "Routes":
-        return router.free_flow().plan(*ends)
+    def plan(rows: Array, ends: Array) -> "Routes":
+        return router.free_flow().plan(*ends.T)
 
     return plan
-
-
-def schema_with(attributes: Sequence[str], extra: Sequence[str] = ()) -> pl.Schema:
-    """`OBSERVATION`, with these attributes and extra columns of numbers."""
-    texts = dict.fromkeys(map(attribute_column, attributes), pl.String())
-    return pl.Schema({**OBSERVATION, **texts, **dict.fromkeys(extra, pl.Float64())})
-
-
-def stack(frames: Sequence[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
-    """Observations from several sources, or none, as one frame in which their trips stay apart."""
-    stacked, next_trip = [schema.to_frame()], 0
-    for frame in frames:
-        stacked.append(frame.with_columns(pl.col("trip").rle_id().cast(pl.Int64) + next_trip))
-        next_trip += frame.height
-    return pl.concat(stacked, how="diagonal").select(schema.names())
 
 
 def _became_known(frame: pl.DataFrame, kind: str) -> pl.Expr:

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 GIVEN_FORMS = ("nodes", "links", "geometry", "polyline")  # a row that has several uses the first
 
-# Called with the frame's row numbers, then the `ENDS` of those rows.
-Plan = Callable[[Array, Array, Array, Array, Array], "Routes"]
+# Called with the frame's row numbers, and the `ENDS` of those rows as [rows, 4].
+Plan = Callable[[Array, Array], "Routes"]
 
 
 class Resolved(NamedTuple):
@@ -54,13 +54,13 @@ def resolve_routes(frame: pl.DataFrame, network: Network, plan: Plan) -> Resolve
         rows = np.flatnonzero(waiting & (sizes.to_numpy() > 0))
         if len(rows):
             paths, status[rows], snap_m[rows] = _follow(column if len(rows) == count else column.gather(rows), network)
-            ends[rows], waiting[rows] = _ends_of(paths, network), False
+            ends[rows], waiting[rows] = ends_of_paths(paths, network), False
             parts.append((rows, paths))
 
     planned = waiting & has_ends
     if len(rows := np.flatnonzero(planned)):
         ends[rows] = np.column_stack([frame[name].to_numpy()[rows] for name in ENDS])
-        routes = plan(rows, *np.ascontiguousarray(ends[rows].T))
+        routes = plan(rows, ends[rows])
         status[rows], snap_m[rows] = routes.status, routes.snap_m
         parts.append((rows, routes.paths))
     return Resolved(merge_paths(parts, count), status, snap_m, planned, ends)
@@ -101,7 +101,8 @@ def _link_segments(network: Network) -> tuple[pl.Enum, Array]:
     return pl.Enum(network.link_id.drop_nulls()), np.append(segments, -1).astype(np.int32)
 
 
-def _ends_of(paths: Paths, network: Network) -> Array:
+def ends_of_paths(paths: Paths, network: Network) -> Array:
+    """[paths, 4], as `ENDS`."""
     ends = np.full((len(paths.start), 4), np.nan)
     found = np.flatnonzero(np.diff(paths.ptr))
     segments = paths.segment[np.column_stack([paths.ptr[found], paths.ptr[found + 1] - 1]).ravel()]

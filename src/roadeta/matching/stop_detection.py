@@ -92,6 +92,13 @@ def stood_since(stays: Stays, seconds: float) -> Array:
     return since
 
 
+def came_near(stays: Stays, seconds: float) -> Array:
+    """For each stay, the first of those up to it that were all near it, looking back no farther than `seconds`."""
+    came = np.arange(len(stays.x))
+    _find_arrivals(stays, float(seconds), came)
+    return came
+
+
 def wandering(stays: Stays, seconds: float) -> Array:
     """Which stays went nowhere for this long, alone or as a scatter. This holds even if matching made laps of them."""
     since = stood_since(stays, seconds)
@@ -111,6 +118,16 @@ def _look_back(stays: Stays, seconds: float, since: Array) -> None:
                 since[stay] = earlier
             if since[stay] >= 0 or stays.first[earlier]:
                 break
+
+
+@kernel
+def _find_arrivals(stays: Stays, seconds: float, came: Array) -> None:
+    for stay in range(len(came)):
+        while not stays.first[came[stay]] and stays.arrive_at[stay] - stays.arrive_at[came[stay]] < seconds:
+            earlier = came[stay] - 1
+            if (stays.x[earlier] - stays.x[stay]) ** 2 + (stays.y[earlier] - stays.y[stay]) ** 2 > NEAR_M**2:
+                break
+            came[stay] = earlier
 
 
 @kernel

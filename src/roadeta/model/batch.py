@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     ends: Tensor
     whole: Tensor
     planned: Tensor
+    under_way: Tensor
     snap_m: Tensor
     duration_s: Tensor
 
@@ -50,6 +51,7 @@ class Batch(NamedTuple):
             drives.ends,
             drives.whole.astype(np.float32),
             drives.planned.astype(np.float32),
+            drives.under_way.astype(np.float32),
             drives.snap_m,
             drives.duration_s,
         )

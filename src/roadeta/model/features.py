@@ -6,7 +6,8 @@ from roadeta.core.arrays import Array
 from roadeta.roads.network import ROAD_CLASSES, Network
 from roadeta.roads.timed_paths import to_km
 
-SEGMENTS = 3  # the column of `segment_facts` that counts them
+# Columns of `segment_facts`. A trained model has one more: the seconds that it takes from the map, for want of data.
+METRES, SEGMENTS, MAP_SECONDS = 0, 3, 4
 
 
 def segment_features(network: Network, centre: tuple[float, float], spread_km: float) -> Array:

@@ -68,7 +68,7 @@ class Gnn(nn.Module):
         origin_km, destination_km = batch.ends.split(2, -1)
         return Summary(
             Sums(usual_s, batch.add_up(turn_s), weighted(roads.facts, batch.fraction), weighted(roads.state, step_s)),
-            Pair(_ends_seconds(roads, batch), destination_km - origin_km, batch.planned, batch.snap_m),
+            Pair(_ends_seconds(roads, batch), destination_km - origin_km, batch.planned, batch.snap_m, batch.under_way),
             End(roads.state.index_select(0, first), origin_km),
             End(roads.state.index_select(0, last), destination_km),
             clocks.state.index_select(0, batch.clock[batch.first]),
@@ -77,12 +77,13 @@ class Gnn(nn.Module):
         )
 
     def routes(self, summary: Summary) -> Answer:
-        return self.answer(self.read(summary), summary.driving_s + summary.pair.seconds, summary.live)
+        return self.answer(self.read(summary), summary.driving_s + self.head.ends_seconds(summary.pair), summary.live)
 
     def read(self, summary: Summary) -> HeadOutput:
-        head, sums = self.head, summary.sums
-        towers = head.origin(summary.origin, summary.clock) + head.destination(summary.destination, summary.clock)
-        route = head.describe(sums, summary.pair)
+        head, sums, pair = self.head, summary.sums, summary.pair
+        start = head.start(summary.origin, pair.planned, summary.clock) * (1 - head.under_way(pair))[:, None]
+        towers = start + head.destination(summary.destination, summary.clock)
+        route = head.describe(sums, pair)
         hidden = head.hidden(route, sums, towers[:, MEAN_WIDTH:])
         log_mean = head.log_mean(route, sums._replace(state=head.for_mean(sums.state)), towers[:, :MEAN_WIDTH])
         return HeadOutput(log_mean, hidden, head.out(hidden), sums.facts[:, SEGMENTS].clamp(min=1).log())
@@ -92,17 +93,14 @@ class Gnn(nn.Module):
             log_quantiles = ordered_quantiles(*median_and_gaps(output.raw))
         else:
             log_quantiles = self.live_head.log_quantiles(output, live)
-        return Answer(self._mean_s(output.log_mean, sum_s, live), sum_s, log_quantiles)
+        return Answer(self.mean_s(output.log_mean, sum_s, live), sum_s, log_quantiles)
 
-    def means(self, sums: Sums, pair: Pair, towers: Tensor, driving_s: Tensor, live: Tensor | None) -> Tensor:
-        """`routes(...).mean_s` alone, from the arguments of `RouteHead.log_mean`: what a matrix needs."""
-        log_mean = self.head.log_mean(self.head.describe(sums, pair), sums, towers)
-        return self._mean_s(log_mean, driving_s + pair.seconds, live)
-
-    def _mean_s(self, log_mean: Tensor, sum_s: Tensor, live: Tensor | None) -> Tensor:
+    def mean_s(self, log_mean: Tensor, sum_s: Tensor, live: Tensor | None) -> Tensor:
         return sum_s * torch.exp(log_mean if live is None else log_mean + self.live_head.log_mean(live))
 
 
 def _ends_seconds(roads: EncodedRoads, batch: Batch) -> Tensor:
     """[drives]: what starting and finishing each adds, if it is a whole trip."""
-    return roads.ends_s[batch.segment[batch.first], 0] + roads.ends_s[batch.segment[batch.last], 1]
+    return (
+        roads.ends_s[batch.segment[batch.first], 0] * (1 - batch.under_way) + roads.ends_s[batch.segment[batch.last], 1]
+    )

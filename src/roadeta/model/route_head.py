@@ -18,8 +18,9 @@ SCORES = (-2.3263, -1.2816, -0.6745, 0.0, 0.6745, 1.2816, 2.3263)
 MEDIAN = len(SCORES) // 2
 WAVES, GOLDEN_ANGLE = 24, 2.39996
 TOWER_WIDTH = 64
-ROUTE_FEATURES = 10
+ROUTE_FEATURES = 11
 MEAN_WIDTH = 32
+PULL_IN_S = 40.0  # the scale of what finishing a trip under way can add
 
 
 class Sums(NamedTuple):
@@ -45,6 +46,7 @@ class Pair(NamedTuple):
     offset_km: Tensor  # [routes, 2]: from the one to the other
     planned: Tensor
     snap_m: Tensor
+    under_way: Tensor  # 0 to 1
 
 
 class HeadOutput(NamedTuple):
@@ -86,6 +88,20 @@ class RouteHead(nn.Module):
         self.first = nn.Linear(ROUTE_FEATURES + shape.hidden, shape.head_hidden)
         self.second = nn.Linear(shape.head_hidden, shape.head_hidden // 2)
         self.out = zeroed(shape.head_hidden // 2, len(SCORES))
+        self.pull_in = nn.Parameter(torch.tensor(-0.5))
+
+    def ends_seconds(self, pair: Pair) -> Tensor:
+        """The last metres of a trip take a while, which no factor on their few seconds could express."""
+        return pair.seconds + self.under_way(pair) * PULL_IN_S * functional.softplus(4 * self.pull_in) / 4
+
+    def under_way(self, pair: Pair) -> Tensor:
+        return pair.under_way.clamp(*self.shape.under_way)
+
+    def start(self, origin: End, planned: Tensor, clock: Tensor) -> Tensor:
+        """The origin's tower. For a planned route it reads only the position, so that it cannot jump along a street."""
+        return self.origin(
+            origin._replace(state=origin.state * (1 - planned.clamp(*self.shape.planned))[:, None]), clock
+        )
 
     def for_mean(self, state: Tensor) -> Tensor:
         """[..., MEAN_WIDTH]: `Sums.state` as the mean reads it. This is linear, so a matrix does it before summing."""
@@ -104,7 +120,7 @@ class RouteHead(nn.Module):
 
     def describe(self, sums: Sums, pair: Pair) -> Tensor:
         """[routes, ROUTE_FEATURES], each roughly within ±2."""
-        length_m, free_flow_s, signals, segments = sums.facts.unbind(-1)
+        length_m, free_flow_s, signals, segments = sums.facts.unbind(-1)[:4]
         usual_s, metres = sums.usual_s + 1, length_m + 10
         east, north = (pair.offset_km.T * (1000 / metres)).clamp(-1, 1)
         route = [
@@ -118,6 +134,7 @@ class RouteHead(nn.Module):
             torch.log1p(1000 * (signals + segments) / metres) - 2.5,
             2 * pair.planned.clamp(*self.shape.planned) - 1,
             torch.log1p(pair.snap_m.clamp(max=200)) / 2 - 1,
+            2 * self.under_way(pair),
         ]
         return torch.stack(route).T
 

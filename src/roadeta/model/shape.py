@@ -26,6 +26,7 @@ class Shape:
     # The route head is never asked about lengths or kinds of route outside those that it was trained on.
     length_m: list[float]  # least, most
     planned: list[float]  # likewise, as 0 or 1
+    under_way: list[float]
 
     @property
     def traffic_hidden(self) -> int:

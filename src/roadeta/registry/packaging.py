@@ -25,7 +25,8 @@ _COORDINATES = (*ENDS, "lat", "lon")
 # MLflow drops the columns that a signature lacks, and its own types refuse zoned times, and ids that are numbers.
 _UNTYPED = (
     *("id", "depart_at", "arrive_by", "as_of", "nodes", "links", "polyline", "geometry"),
-    *("route_id", "sequence", "service_s", "not_before"),
+    *("route_id", "sequence", "service_s", "not_before", "travel_s"),
+    *("en_route", "heading", "vehicle_id"),
 )
 _OUTPUTS: dict[str, AnyType | DataType] = {
     "id": AnyType(),

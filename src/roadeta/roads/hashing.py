@@ -36,6 +36,13 @@ def hash_rows(frame: pl.DataFrame) -> Array:
     return np.concatenate([np.zeros(0, np.uint64), *parts])
 
 
+def vehicle_keys(frame: pl.DataFrame) -> Array:
+    """A uint64 hash of each row's `vehicle_id`, or 0 where it has none."""
+    if "vehicle_id" not in frame.columns:
+        return np.zeros(frame.height, np.uint64)
+    return _cell_bits(frame["vehicle_id"]) * frame["vehicle_id"].is_not_null().to_numpy()
+
+
 def _cell_bits(cells: pl.Series) -> Array:
     """uint64: a number's own bits, or a hash of anything longer."""
     dtype = cells.dtype

@@ -146,6 +146,11 @@ class Network:
         east = earth.wrap_degrees(lon[point + 1] - lon[point])
         return lat[point] + share * (lat[point + 1] - lat[point]), earth.wrap_degrees(lon[point] + share * east)
 
+    def bearings(self, segment: Array, fraction: Array) -> Array:
+        """Radians clockwise from north, at a fraction of the way along each segment."""
+        point, _ = points_at(self.shape_ptr, self.shape_m, segment, fraction * self.length_m[segment])
+        return np.arctan2(self.shape_x[point + 1] - self.shape_x[point], self.shape_y[point + 1] - self.shape_y[point])
+
     def turn_between(self, before: Array, after: Array) -> Array:
         """int32: the turn from each segment onto the other, or -1 where they do not meet."""
         meets = np.flatnonzero(self.head[before] == self.tail[after])

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from roadeta.roads.network import Network
 
 KM_PER_DEGREE = 111.2
+ON_THE_ROAD_M = 10.0  # an end nearer than this to the middle of its road is on it, as far as GPS can tell
 PER_STEP = ("segment", "turn", "fraction", "moment")
 
 
@@ -33,6 +34,8 @@ class TimedPaths(NamedTuple):
     ends: Array  # float32 [drives, 4]: km east and north of the origin, then of the destination
     whole: Array  # bool: a logged trip, which has a start and a finish, not a stretch of one or a feed row
     planned: Array  # bool
+    under_way: Array  # bool: it has no start
+    vehicle_key: Array  # uint64, or 0
     snap_m: Array  # float32
     duration_s: Array  # float32; NaN unless observed
 
@@ -98,6 +101,8 @@ class Timetable:
             ends=to_km(lat, lon, self.centre).reshape(count, 4),
             whole=np.ones(count, bool),
             planned=np.zeros(count, bool),
+            under_way=np.zeros(count, bool),
+            vehicle_key=np.zeros(count, np.uint64),
             snap_m=np.zeros(count, np.float32),
             duration_s=np.full(count, np.nan, np.float32),
         )
@@ -108,5 +113,5 @@ class Timetable:
         return drives._replace(
             planned=planned,
             ends=np.where(planned[:, None], asked, drives.ends),
-            snap_m=np.where(planned, snap_m, 0).astype(np.float32),
+            snap_m=np.where(planned, np.maximum(snap_m, ON_THE_ROAD_M), 0).astype(np.float32),
         )

@@ -18,6 +18,9 @@ REMARKS = {
     "stale": "For {} of them it was over 30 minutes old, so they lean on history.",
     "history": "{} ETAs come from history alone: no live data was recent enough for their departures.",
     "no live": "No live data was given, so the ETAs come from history.",
+    "paced": "{} ETAs go by their vehicle's own recent pace.",
+    "undriven": "{} routes are mostly on roads that were never driven in training, so their times are guesses.",
+    "old": "For {} rows the model is old: its data ends over three months before they depart. Retrain it.",
     "pooled": "{} rows have an attribute value that is missing or new, and got the pooled estimate.",
     "departed": "{} rows depart before their as_of. They use the live data known at departure.",
     "seen": "{} rows have an as_of before the end of the model's training data, so they are no fair test of it.",
@@ -39,7 +42,9 @@ class Estimates(NamedTuple):
     as_of: Array
     distance_m: Array
     snap_m: Array
+    undriven_m: Array
     live: Array  # bool
+    paced: Array  # bool
 
 
 def range_levels(settings: Settings) -> list[float]:

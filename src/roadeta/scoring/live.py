@@ -68,7 +68,7 @@ class LiveSources:
             self._settings.live, model.network, model.router, self._settings, zone, list(model.attributes), since, until
         )
         new = model.live_store(observations.filter(pl.col("known_at").is_between(since, until)))
-        self._store = self._store.appended(new.series)
+        self._store = LiveStore.joined([self._store, new])
         self.dropped |= dropped  # unreadable rows are counted again at every reading
 
     def notes(self) -> list[str]:

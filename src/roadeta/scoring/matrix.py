@@ -7,12 +7,17 @@ import polars as pl
 
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
+from roadeta.core.observations import ENDS
 from roadeta.core.outcome import Outcome, Progress
 from roadeta.core.settings import Settings, Source
 from roadeta.core.status import status_names
-from roadeta.inference.pairs import Departure, pair_times
+from roadeta.inference.calibration import Kind, Method
+from roadeta.inference.pairs import Departure, Origins, pair_times
 from roadeta.inference.trained import TrainedModel
+from roadeta.roads.hashing import vehicle_keys
+from roadeta.roads.routing.snap import Starts
 from roadeta.roads.routing.table import plan_table
+from roadeta.scoring.answers import Questions, answer, starts_of
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.etas import count_statuses, summarise
 from roadeta.tables.read import read_table
@@ -35,8 +40,8 @@ def matrix(model: TrainedModel, settings: Settings, conditions: Conditions, prog
             "Split the origins into several files, and give all the destinations with --to."
         )
 
-    starts, ends = (places.select("lat", "lon").to_numpy() for places in (origins, destinations))
-    status, mean_s, distance_m = (values.ravel() for values in _fill(model, starts, ends, conditions, progress))
+    found = _fill(model, origins, destinations.select("lat", "lon").to_numpy(), conditions, progress)
+    status, mean_s, distance_m = (values.ravel() for values in found)
     origin, destination = np.indices((origins.height, destinations.height), np.uint32).reshape(2, -1)
     table = pl.DataFrame(
         {
@@ -63,21 +68,50 @@ def _read_places(source: Source, called: str, settings: Settings) -> tuple[pl.Da
 
 
 def _fill(
-    model: TrainedModel, origins: Array, destinations: Array, conditions: Conditions, progress: Progress
+    model: TrainedModel, origins: pl.DataFrame, destinations: Array, conditions: Conditions, progress: Progress
 ) -> tuple[Array, Array, Array]:
     """The status, seconds and metres, as [origins, destinations]."""
     shape = len(origins), len(destinations)
     status, mean_s, distance_m = np.empty(shape, np.uint8), np.empty(shape), np.empty(shape)
-    planner, tiles = model.planner_at(conditions.at), list(product(*map(_even_parts, shape)))
+    tiles, methods = list(product(*map(_even_parts, shape))), model.estimator.calibration.method
+    fill = _by_pairs if Method.HISTORY in methods[[Kind.PLANNED, Kind.UNDER_WAY]] else _by_table
     for done, (rows, columns) in enumerate(tiles):
         progress("Filling the matrix", done, len(tiles))
-        table = plan_table(planner, *origins[rows].T, *destinations[columns].T)
-        seconds, metres = pair_times(
-            model.estimator, table, origins[rows], destinations[columns], Departure(*conditions[:4])
-        )
-        status[rows, columns], mean_s[rows, columns], distance_m[rows, columns] = table.status.T, seconds.T, metres.T
+        tile = fill(model, origins[rows], destinations[columns], conditions)
+        status[rows, columns], mean_s[rows, columns], distance_m[rows, columns] = tile
     progress("Filling the matrix", len(tiles), len(tiles))
     return status, mean_s, distance_m
+
+
+def _by_table(
+    model: TrainedModel, origins: pl.DataFrame, destinations: Array, conditions: Conditions
+) -> tuple[Array, Array, Array]:
+    starts, at = starts_of(origins) or Starts.at_rest(origins.height), np.array([conditions.at])
+    places = Origins(origins.select("lat", "lon").to_numpy(), starts.under_way, vehicle_keys(origins))
+
+    def times(band: Array) -> tuple[Array, Array, Array]:
+        table = plan_table(model.planning.planner(int(band[0])), *places.position.T, *destinations.T, starts)
+        return table.status, *pair_times(model.estimator, table, places, destinations, Departure(*conditions[:4]))
+
+    status, mean_s, distance_m = times(model.planning.bands(at))
+    band, share = model.planning.neighbours(at)
+    if share[0]:
+        _, other_s, other_m = times(band)
+        mean_s += share * (other_s - mean_s) * ((distance_m > 0) & (other_m > 0))
+    return status.T, mean_s.T, distance_m.T
+
+
+def _by_pairs(
+    model: TrainedModel, origins: pl.DataFrame, destinations: Array, conditions: Conditions
+) -> tuple[Array, Array, Array]:
+    """One query for each, since history's times are not summed along a table's legs."""
+    pairs = origins.rename({"lat": ENDS[0], "lon": ENDS[1]}).join(
+        pl.DataFrame(destinations, list(ENDS[2:]), orient="row"), how="cross", maintain_order="left_right"
+    )
+    at, as_of = (np.full(pairs.height, time) for time in conditions[:2])
+    found = answer(model, Questions(pairs, at, as_of, np.tile(conditions.attributes, (len(at), 1))), conditions.store)
+    shape = origins.height, len(destinations)
+    return found.status.reshape(shape), found.times.mean_s.reshape(shape), found.distance_m.reshape(shape)
 
 
 def _even_parts(count: int) -> list[slice]:

@@ -28,10 +28,16 @@ from roadeta.scoring.etas import (
     time_column,
 )
 from roadeta.scoring.live import STALE_S, LiveSources
-from roadeta.scoring.stops import Itineraries, drive_itineraries
+from roadeta.scoring.stops import UNREACHED, Itineraries, drive_itineraries
 
 UNSTATED = "a past arrive_by with live data needs an as_of"
 LONGEST_DRIVE_S = 86_400
+UNDRIVEN_SHARE = 0.5
+OLD_S = 92 * 86_400  # a season
+DOUBTS = {
+    "undriven": "most of the route was never driven in training",
+    "old": "the model's data is over three months old by then",
+}
 
 
 class Scorer:
@@ -80,10 +86,12 @@ class Scorer:
             notes += row_note(deadline & (depart_at < questions.as_of), "too late: it had to leave before as_of")
 
         store = self.live.store(np.minimum(questions.as_of, depart_at), depart_at)
-        status, distance_m, snap_m, times = answer(self.model, questions, store)
+        status, *lengths_m, times = answer(self.model, questions, store)
         depart_at[deadline & (status != Status.OK)] = np.nan
         quantiles = {level: times.quantile(level) for level in (0.5, *self._levels)}
-        found = Estimates(status, quantiles, times.mean_s, depart_at, questions.as_of, distance_m, snap_m, times.live)
+        found = Estimates(
+            status, quantiles, times.mean_s, depart_at, questions.as_of, *lengths_m, times.live, times.paced
+        )
         notes += self._swap_notes(frame, status, *ENDS[:2])
         counts = self._counts(found, attributes, store)
         counts["arrive_by"] = int(np.count_nonzero(deadline))
@@ -104,6 +112,8 @@ class Scorer:
         found = visits.estimates
         notes = row_note(plan.unordered, "its route lacks a route_id, or a sequence number is missing or repeated")
         notes += row_note(visits.cut_off, "an earlier stop could not be answered")
+        notes += row_note(np.isin(found.status, UNREACHED), "give this stop's travel_s to carry on from it")
+        notes += row_note(visits.went_back, "the last stop is off the map: this leg retraces its travel_s first")
         notes += self._swap_notes(frame, found.status, "lat", "lon")
         table = self._table(keys, found, pooled + notes).with_columns(
             pl.Series("wait_s", visits.wait_s, nan_to_null=True),
@@ -158,11 +168,18 @@ class Scorer:
             remarks |= {"live": found.live, "stale": stale, "history": driven & ~found.live, "departed": departed}
         else:
             remarks["no live"] = ok
+        remarks |= {"paced": found.paced, **self._doubts(found)}
         counts = count_statuses(found.status)
         counts.update({key: int(np.count_nonzero(rows)) for key, rows in remarks.items()})
         return counts
 
+    def _doubts(self, found: Estimates) -> dict[str, Array]:
+        """The rows whose times are more guessed than known, by the key in `DOUBTS`."""
+        is_old = (found.status == Status.OK) & (found.depart_at - self.model.seen_until > OLD_S)
+        return {"undriven": found.undriven_m > UNDRIVEN_SHARE * found.distance_m, "old": is_old}
+
     def _table(self, keys: list[pl.Series], found: Estimates, notes: list[pl.Series]) -> pl.DataFrame:
+        notes = notes + [note for key, rows in self._doubts(found).items() for note in row_note(rows, DOUBTS[key])]
         return eta_table(keys, found, notes, self._levels, self.zone, self.model.version)
 
 

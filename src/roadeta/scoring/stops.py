@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from roadeta.core.arrays import Array, owners
 from roadeta.core.observations import ENDS
@@ -25,9 +26,7 @@ from roadeta.scoring.etas import Estimates
 WORLDS = 1005  # puts a world at exactly 10%, 50% and 90%
 LEVELS = (np.arange(WORLDS) + 0.5) / WORLDS
 ROUTES_AT_ONCE = 2048
-# A slow driver or a slow day delays every leg. This is how the errors of one route's legs correlate, as normal scores:
-# between what fits San Francisco's taxis (0.1) and the simulated fleet (0.25).
-LEG_CORRELATION = 0.15
+UNREACHED = (Status.BAD_COORDINATES, Status.OFF_MAP, Status.NO_ROUTE)  # a `travel_s` overcomes these
 
 
 class Itineraries(NamedTuple):
@@ -40,17 +39,23 @@ class Itineraries(NamedTuple):
     position: Array  # [rows, 2]
     service_s: Array  # NaN if it cannot be used
     not_before: Array
+    travel_s: Array  # of the leg to each stop, where the user gives it
+    vehicles: pl.DataFrame  # those of `en_route`, `heading` and `vehicle_id` that the table has
     unordered: Array  # bool: the order of its route's stops cannot be told
 
     @classmethod
     def of(cls, frame: pl.DataFrame) -> "Itineraries":
-        absent = {name: pl.lit(None, pl.Float64) for name in ("service_s", "not_before") if name not in frame}
+        absent = {
+            name: pl.lit(None, pl.Float64) for name in ("service_s", "not_before", "travel_s") if name not in frame
+        }
         sequence, service_s = pl.col("sequence"), pl.col("service_s").fill_null(0)
         frame = frame.with_columns(**absent).with_row_index("row")
         frame = frame.with_columns(
             route=pl.col("row").first().over("route_id"),
             unordered=(sequence.drop_nulls().n_unique() < pl.len()).over("route_id") | pl.col("route_id").is_null(),
-            service_s=pl.when(~pl.col("bad_time"), service_s >= 0).then(service_s),
+            service_s=pl.when(~pl.col("bad_time"), service_s >= 0, pl.col("travel_s").fill_null(0) >= 0).then(
+                service_s
+            ),
         )
         ordered = frame.select("route", "sequence", "row").sort("route", "sequence", "row")
         row, starts = ordered["row"].to_numpy(), ordered["route"].is_first_distinct().arg_true().to_numpy()
@@ -63,7 +68,9 @@ class Itineraries(NamedTuple):
             first_row,
             frame["depart_at"].to_numpy()[first_row],
             frame.select("lat", "lon").to_numpy(),
-            *(frame[name].to_numpy() for name in ("service_s", "not_before", "unordered")),
+            *(frame[name].to_numpy() for name in ("service_s", "not_before", "travel_s")),
+            frame.select("row", cs.by_name("en_route", "heading", "vehicle_id", require_all=False)),
+            frame["unordered"].to_numpy(),
         )
 
 
@@ -74,6 +81,7 @@ class Visits(NamedTuple):
     wait_s: Array  # for its `not_before`, after the median arrival
     leave_at: Array
     cut_off: Array  # bool: an earlier stop could not be answered
+    went_back: Array  # bool: the stop before is off the map, and this leg begins by retracing the way there
 
 
 def drive_itineraries(
@@ -81,11 +89,11 @@ def drive_itineraries(
 ) -> Visits:
     """Every leg is asked as of its route's `as_of`, with the attributes of the stop that it leads to."""
     count = len(plan.row)
-    mean_s, distance_m, snap_m, wait_s, leave_at = np.full((5, count), np.nan)
+    mean_s, wait_s, leave_at, *lengths_m = np.full((6, count), np.nan)
     quantiles = {level: np.full(count, np.nan) for level in (0.5, *levels)}
-    status, live = np.full(count, Status.BROKEN_ROUTE, np.uint8), np.zeros(count, bool)
-    estimates = Estimates(status, quantiles, mean_s, plan.depart_at, as_of, distance_m, snap_m, live)
-    visits = Visits(estimates, wait_s, leave_at, ~plan.unordered)
+    status, (live, paced, went_back) = np.full(count, Status.BROKEN_ROUTE, np.uint8), np.zeros((3, count), bool)
+    estimates = Estimates(status, quantiles, mean_s, plan.depart_at, as_of, *lengths_m, live, paced)
+    visits = Visits(estimates, wait_s, leave_at, ~plan.unordered, went_back)
     routes = np.flatnonzero(~plan.unordered[plan.row[plan.ptr[:-1]]])
     for start in range(0, len(routes), ROUTES_AT_ONCE):
         _drive(visits, routes[start : start + ROUTES_AT_ONCE], model, plan, attributes, store)
@@ -97,23 +105,37 @@ def _drive(
 ) -> None:
     """Drive these routes side by side, a leg at a time. The first leg goes from the first stop to itself."""
     found = visits.estimates
-    last = plan.row[plan.ptr[routes]]
-    as_of = np.minimum(found.as_of, plan.depart_at)
+    last = plan.row[plan.ptr[routes]]  # the latest stop that is on the map
+    as_of, correlation = np.minimum(found.as_of, plan.depart_at), model.estimator.calibration.leg_correlation
     worlds_s = np.zeros((len(routes), WORLDS))  # since the route's departure
-    mean_s, median_s, distance_m = np.zeros((3, len(routes)))
+    mean_s, median_s, distance_m, undriven_m, back_s = np.zeros((5, len(routes)))
     for leg in range(int(np.diff(plan.ptr)[routes].max())):
         rows = plan.row[plan.ptr[routes] + leg]
-        ends = pl.DataFrame(np.hstack([plan.position[last], plan.position[rows]]), list(ENDS), orient="row")
-        depart_at = np.where(np.isnan(plan.service_s[rows]), np.nan, plan.depart_at[rows] + median_s)
-        status, leg_m, snap_m, times = answer(model, Questions(ends, depart_at, as_of[rows], attributes[rows]), store)
-        worlds_s += leg_outcomes_s(times, leg)
-        mean_s, distance_m = mean_s + times.mean_s, distance_m + leg_m
+        depart_at = np.where(np.isnan(plan.service_s[rows]), np.nan, plan.depart_at[rows] + median_s + back_s)
+        questions = Questions(_legs(plan, last, rows, leg), depart_at, as_of[rows], attributes[rows])
+        status, leg_m, snap_m, leg_undriven_m, times = answer(model, questions, store)
+        is_reached = status == Status.OK
+        # A round may also begin off the map, if the way to its second stop is given.
+        given_s = plan.travel_s[rows] if leg else np.where(np.isin(status, UNREACHED), 0, np.nan)
+        is_given = np.isfinite(given_s) & (is_reached | np.isin(status, UNREACHED))
+        is_given &= leg > 0 or np.isfinite(
+            plan.travel_s[plan.row[np.minimum(plan.ptr[routes] + 1, plan.ptr[routes + 1] - 1)]]
+        )
+        outcomes_s = leg_outcomes_s(times, leg, correlation) + back_s[:, None]
+        worlds_s += np.where(is_given[:, None], given_s[:, None], outcomes_s)
+        mean_s = mean_s + np.where(is_given, given_s, times.mean_s + back_s)
+        status[is_given], visits.went_back[rows] = Status.OK, (back_s > 0) & ~is_given
+        distance_m, undriven_m = (
+            total + np.where(is_given & ~is_reached, 0, more)
+            for total, more in ((distance_m, leg_m), (undriven_m, leg_undriven_m))
+        )
 
         arrivals_s = np.sort(worlds_s, axis=1)
         for level, seconds in found.quantiles.items():
             seconds[rows] = _quantile(arrivals_s, level)
-        found.status[rows], found.live[rows], visits.cut_off[rows] = status, times.live, False
-        found.mean_s[rows], found.distance_m[rows], found.snap_m[rows] = mean_s, distance_m, snap_m
+        found.status[rows], found.live[rows], found.paced[rows] = status, times.live, times.paced
+        found.mean_s[rows], found.snap_m[rows], visits.cut_off[rows] = mean_s, snap_m, False
+        found.distance_m[rows], found.undriven_m[rows] = distance_m, undriven_m
 
         # The first stop's `depart_at` already says when it is left.
         opens_s = np.fmax(plan.not_before[rows] - plan.depart_at[rows], 0) * (leg > 0)
@@ -129,15 +151,36 @@ def _drive(
         on = (status == Status.OK) & (plan.ptr[routes] + leg + 1 < plan.ptr[routes + 1])
         if not on.any():
             break
-        routes, last, worlds_s = routes[on], rows[on], worlds_s[on]
-        mean_s, median_s, distance_m = mean_s[on], median_s[on], distance_m[on]
+        on_map = is_reached | _is_on_map(model, plan.position[rows], ~is_reached & on)
+        last, back_s = np.where(on_map, rows, last), np.where(on_map, 0, back_s + given_s)
+        routes, last, worlds_s, back_s = routes[on], last[on], worlds_s[on], back_s[on]
+        mean_s, median_s, distance_m, undriven_m = mean_s[on], median_s[on], distance_m[on], undriven_m[on]
 
 
-def leg_outcomes_s(times: RouteTimes, leg: int) -> Array:
-    """[routes, WORLDS]: the seconds that a leg takes in each world. Its worlds hold each of `LEVELS` once."""
-    own = np.random.default_rng(leg).permutation(_scores())
-    luck = np.sqrt(LEG_CORRELATION) * _scores() + np.sqrt(1 - LEG_CORRELATION) * own
-    return times.sum_s[:, None] * np.exp(times.log_quantiles @ _weights()[:, luck.argsort().argsort()])
+def _legs(plan: Itineraries, last: Array, rows: Array, leg: int) -> pl.DataFrame:
+    """As queries. A route's first row names its vehicle, and says how that is when the first leg begins."""
+    ends = pl.DataFrame(np.hstack([plan.position[last], plan.position[rows]]), list(ENDS), orient="row")
+    vehicles = plan.vehicles[plan.first_row[rows]]
+    return ends.hstack(vehicles if leg == 1 else vehicles.drop("en_route", "heading", strict=False))
+
+
+def _is_on_map(model: TrainedModel, position: Array, wanted: Array) -> Array:
+    on_map = np.zeros(len(wanted), bool)
+    if wanted.any():
+        on_map[wanted] = model.router.snapper.candidates(*position[wanted].T).status == Status.OK
+    return on_map
+
+
+def leg_outcomes_s(times: RouteTimes, leg: int, correlation: Array) -> Array:
+    """[routes, WORLDS]: the seconds that a leg takes in each world. Its worlds hold each of `LEVELS` once.
+
+    One driver and one day affect all legs, so their luck correlates: by less, once the driver's pace is known.
+    """
+    own, log_ratios = np.random.default_rng(leg).permutation(_scores()), np.empty((len(times.paced), WORLDS))
+    for paced, shared in enumerate(correlation):
+        luck, rows = np.sqrt(shared) * _scores() + np.sqrt(1 - shared) * own, times.paced == paced
+        log_ratios[rows] = times.log_quantiles[rows] @ _weights()[:, luck.argsort().argsort()]
+    return times.sum_s[:, None] * np.exp(log_ratios)
 
 
 def _quantile(ordered: Array, level: float) -> Array:
@@ -154,6 +197,5 @@ def _scores() -> Array:
 @cache
 def _weights() -> Array:
     """[SCORES, WORLDS]: how the model mixes its own log quantiles into that at each of `LEVELS`."""
-    ones = np.ones(len(SCORES))
-    basis = RouteTimes(ones, ones, np.eye(len(SCORES)), ones)
+    basis = RouteTimes.blank(len(SCORES))._replace(sum_s=np.ones(len(SCORES)), log_quantiles=np.eye(len(SCORES)))
     return np.log(np.column_stack([basis.quantile(level) for level in LEVELS]))

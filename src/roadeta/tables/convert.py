@@ -1,5 +1,7 @@
 """Gives the columns of one file our names and types, and notes the cells that could not be read."""
 
+import time
+
 import numpy as np
 import polars as pl
 
@@ -24,6 +26,7 @@ _READERS = {
     "line": line,
 }
 _FLOAT32_SECONDS = 2**24  # the last whole number before float32 skips some
+_NOW = r"(?i)^\s*now\s*$"
 _ROUNDED = r"^[0-9][.,][0-9]{1,5}E\+[0-9]+$"
 _NOT_UNIX = {"a spreadsheet's day numbers": (30_000, 60_000), "dates without separators": (19_700_101, 21_000_101)}
 
@@ -76,7 +79,7 @@ class Converter:
 
     def __init__(self, wanted: Wanted, name: str, zone: str, spelling: Spelling) -> None:
         self._wanted, self._name, self._zone, self._spelling = wanted, name, zone, spelling
-        self._rows_before = 0
+        self._rows_before, self._now = 0, time.time()
         self._polyline_is_geometry: bool | None = None
         self._noted: set[str] = set()
         self._notes: list[str] = []
@@ -102,7 +105,7 @@ class Converter:
                 raise InputError(f"{self._name}: column {cells.name!r} holds {cells.dtype}, not {ours}.") from error
             if values.null_count() > cells.null_count():
                 unreadable = self._unreadable(cells, values)
-                if type_ == "time" or ours.startswith("service_"):  # null would mean no service at all
+                if type_ == "time" or ours.startswith(("service_", "travel_s", "travel_min")):  # null would mean none
                     bad_time |= unreadable.to_numpy()
             converted.append(values)
         self._rows_before += batch.height
@@ -122,6 +125,10 @@ class Converter:
                 return _READERS[type_](cells)
 
     def _read_times(self, cells: pl.Series) -> pl.Series:
+        is_now = None
+        if self._wanted.kind.keeps_rows and cells.dtype == pl.String and cells.str.contains(_NOW).any():
+            is_now = cells.str.contains(_NOW).fill_null(False)
+            cells = cells.clone().scatter(is_now.arg_true(), None)
         zone = "UTC" if plain(cells.name).endswith("utc") else self._zone
         seconds, at_clock_change = read_times(cells, zone, self._spelling.order_for)
         if at_clock_change:
@@ -132,7 +139,7 @@ class Converter:
             )
         if not self._rows_before:
             _refuse_false_unix_times(cells, seconds)
-        return pl.Series(seconds, nan_to_null=True)
+        return pl.Series(seconds if is_now is None else np.where(is_now, self._now, seconds), nan_to_null=True)
 
     def _unreadable(self, cells: pl.Series, values: pl.Series) -> pl.Series:
         """The cells that held something, and gave nothing."""

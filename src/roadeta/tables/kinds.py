@@ -36,6 +36,7 @@ UNITS = {
     "duration_min": ("duration_s", 60.0),
     "travel_time_min": ("travel_time_s", 60.0),
     "service_min": ("service_s", 60.0),
+    "travel_min": ("travel_s", 60.0),
     "length_km": ("length_m", 1000.0),
 }
 
@@ -65,6 +66,8 @@ _VEHICLE = {
         "key", "vehicle device_id device unit_id asset_id taxi_id cab_id car_id truck_id tracker_id imei vin plate"
     )
 }
+_HEADING = {"heading": Column("number", "bearing course heading_deg")}
+_START = {"en_route": Column("flag", "under_way in_progress"), **_HEADING, **_VEHICLE}
 _CLOCK = {
     "timestamp": Column(
         "time", "datetime gps_timestamp gps_time fix_time device_time recorded_at event_time time unix_time epoch ts"
@@ -106,7 +109,7 @@ _KINDS = (
             "polyline": Column("text"),
             "ignition": Column("flag", "ignition_on ignition_status engine_on"),
             **_SPEED,
-            "heading": Column("number", "bearing course heading_deg"),
+            **_HEADING,
             **_KNOWN_AT,
         },
         ("timestamp | date", "lat lon | geometry | polyline"),
@@ -127,7 +130,7 @@ _KINDS = (
     ),
     Kind(
         "queries",
-        {**_ROUTE, "arrive_by": Column("time", "deadline")},
+        {**_ROUTE, **_START, "arrive_by": Column("time", "deadline")},
         ("id", _A_ROUTE, "depart_at | arrive_by"),
         keeps_rows=True,
     ),
@@ -169,6 +172,9 @@ _KINDS = (
             "service_s": Column("seconds", "service_time_s service_seconds"),
             "service_min": Column("number", "service_minutes service_time_min"),
             "not_before": Column("time"),
+            "travel_s": Column("seconds"),
+            "travel_min": Column("number"),
+            **_START,
             "as_of": Column("time"),
         },
         ("route_id", "sequence", "lat lon | geometry", "depart_at"),
@@ -176,7 +182,7 @@ _KINDS = (
     ),
     Kind(
         "places",
-        {"id": Column("as_given", "place_id stop_id location_id name"), **_POSITION, **_GEOMETRY},
+        {"id": Column("as_given", "place_id stop_id location_id name"), **_POSITION, **_GEOMETRY, **_START},
         ("id", "lat lon | geometry"),
         keeps_rows=True,
     ),

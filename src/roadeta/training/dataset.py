@@ -17,6 +17,7 @@ from roadeta.inference.observations import Attributes, timed_observations
 from roadeta.inference.planning import Planning
 from roadeta.inference.trained import TrainedModel
 from roadeta.roads.network import Network
+from roadeta.roads.routing.snap import Starts
 from roadeta.roads.timed_paths import TimedPaths, Timetable, join
 from roadeta.training.examples import ends_of, find_attributes, gather_examples
 from roadeta.training.job import Examples
@@ -40,6 +41,7 @@ class Dataset:
     driven: TimedPaths  # those of them that vehicles drove, for route choice
     asked: pl.DataFrame  # whole trips, to be planned
     planned: TimedPaths  # those, as last planned
+    leans_on_plans: bool  # segment times have to be learned from routes that we guessed
     fed: Array  # bool [segments]: a feed reports on it often
     implausible: int  # logged trips that were left out
     season: Season = field(default_factory=Season.none)
@@ -60,7 +62,8 @@ class Dataset:
         centre = parent.estimator.timetable.centre if parent else network.centre
         timetable = Timetable(network, calendar, _typical_s(network), centre)
         spans, given, asked = (timed_observations(frame, timetable, attributes) for frame in examples)
-        slots = np.concatenate([spans.snapshot, given.snapshot, asked.snapshot[asked.planned]])
+        by_ends = examples.asked["by_ends"].to_numpy()
+        slots = np.concatenate([spans.snapshot, given.snapshot[~given.under_way], asked.snapshot[by_ends]])
         split = split_time(days, calendar.zone, slots, settings.training.validation_share)
         if parent:  # days that it has learned from can neither stop a stage nor calibrate
             unseen_from = max(split.validation_from, int(parent.seen_until // SLOT_S) + 1)
@@ -77,39 +80,45 @@ class Dataset:
         sound, sound_asked = from_feed | _plausible(given, timetable, split), _plausible(asked, timetable, split)
         reports = examples.spans.filter(source="feed")["segments"].explode().drop_nulls().to_numpy()
         planned = timetable.as_planned(asked, asked.planned, ends_of(examples.asked), asked.snap_m)
+        measured = join([spans, given.where(sound & logged)])
         return cls(
             timetable,
             attributes,
             split,
-            measured=join([spans, given.where(sound & logged)]),
+            measured=measured,
             given=given.where(sound & (given_kept | ~from_feed)),
             driven=given.where(
-                sound & ~from_feed & attributes.typical(given.attributes) & ~split.validates(given.snapshot)
+                sound
+                & ~from_feed
+                & ~given.under_way
+                & attributes.typical(given.attributes)
+                & ~split.validates(given.snapshot)
             ),
             asked=examples.asked.filter(sound_asked),
-            planned=planned.where(sound_asked & asked.planned),
+            planned=planned.where(sound_asked & by_ends),
+            leans_on_plans=float(measured.duration_s.sum())
+            < SCARCE * float(asked.duration_s[sound_asked & by_ends].sum()),
             fed=np.bincount(reports, minlength=network.segment_count) >= 12 * len(days),
             implausible=int((~sound_asked & (examples.asked["source"] == "trips").to_numpy()).sum()),
         )
 
-    @property
-    def leans_on_plans(self) -> bool:
-        """Whether segment times have to be learned from routes that we guessed."""
-        logged_s = self.asked.filter("planned")["duration_s"].sum()
-        return float(self.measured.duration_s.sum()) < SCARCE * float(logged_s)
-
     def replanned(self, planning: Planning) -> "Dataset":
         """With every trip on the route that `planning` gives it, as it would be if it were a query."""
-        ends = ends_of(self.asked)
-        routes = planning.plan(self.asked["start_at"].to_numpy(), *ends.T)
+        return replace(self, planned=self.planned_as(self.asked, planning))
+
+    def planned_as(self, trips: pl.DataFrame, planning: Planning) -> TimedPaths:
+        """Those of these trips that have a route, and a plausible duration for it."""
+        ends = ends_of(trips)
+        starts = Starts.at_rest(len(ends))._replace(under_way=trips["under_way"].to_numpy())
+        routes = planning.plan(trips["start_at"].to_numpy(), ends, starts)
         found = np.diff(routes.paths.ptr) > 0
-        frame = self.asked.with_columns(*routes.paths.to_frame()).filter(found)
+        frame = trips.with_columns(*routes.paths.to_frame()).filter(found)
         drives = timed_observations(frame, self.timetable, self.attributes)
         drives = self.timetable.as_planned(drives, np.ones(drives.size, bool), ends[found], routes.snap_m[found])
-        return replace(self, planned=drives.where(_plausible(drives, self.timetable, self.split)))
+        return drives.where(_plausible(drives, self.timetable, self.split))
 
     def sums(self) -> TimedPaths:
-        return join([self.measured, self.planned]) if self.leans_on_plans else self.measured
+        return join([self.measured, self.planned.where(self.planned.whole)]) if self.leans_on_plans else self.measured
 
     def trips(self) -> TimedPaths:
         return join([self.given, self.planned])
@@ -157,6 +166,6 @@ def _remembered(slots: Array, spans: TimedPaths, split: Split, half_life: float,
 def _plausible(trips: TimedPaths, timetable: Timetable, split: Split) -> Array:
     """Compare each trip with the map's time, scaled by the median of the trips in training."""
     expected_s = trips.total(timetable.typical_s) + 30
-    pace = (trips.duration_s / expected_s)[~split.validates(trips.snapshot)]
+    pace = (trips.duration_s / expected_s)[~split.validates(trips.snapshot) & ~trips.under_way]
     expected_s *= np.median(pace) if len(pace) else 1
     return (trips.duration_s > TOO_FAST * (expected_s - 30)) & (trips.duration_s < TOO_SLOW * expected_s + SLACK_S)

@@ -13,6 +13,7 @@ from roadeta.core.settings.learning import GnnSettings
 from roadeta.history.features import SEGMENT_FEATURES, TURN_FEATURES
 from roadeta.history.fit import passes_of
 from roadeta.inference.observations import Attributes
+from roadeta.inference.served_roads import how_well_known
 from roadeta.inference.traffic import ForecastTraffic
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.graph import build_live_graph
@@ -25,7 +26,7 @@ from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.dataset import Dataset
 from roadeta.training.job import GraphInputs, Weights
 from roadeta.training.loop import weights_of
-from roadeta.training.replay import affordable_nodes
+from roadeta.training.replay import affordable_nodes, count_ranks
 from roadeta.training.state import State
 
 LANDMARKS = 64
@@ -60,7 +61,8 @@ def first_state(
     live_graph = build_live_graph(
         network, passes * history.segment_prior_s, dataset.fed, turn_counts, settings.gnn, nodes
     )
-    return State(dataset, graph_inputs, shape, weights, history, live_graph, days), parent
+    known, ranks = how_well_known(network, passes), count_ranks(days, network)
+    return State(dataset, graph_inputs, shape, weights, history, live_graph, known, ranks, days), parent
 
 
 def lay_out(
@@ -98,6 +100,7 @@ def lay_out(
         spread_km=spread_km,
         length_m=[0, 1e6],
         planned=[0, 1],
+        under_way=[0, 1],
     )
     return graph_inputs, shape
 
@@ -112,7 +115,8 @@ def within_reach(shape: Shape, trips: TimedPaths, network: Network) -> Shape:
     if not trips.size:
         return shape
     length_m = np.quantile(trips.total(network.length_m), [0.001, 0.999]).tolist()
-    return replace(shape, length_m=length_m, planned=[float(trips.planned.min()), float(trips.planned.max())])
+    planned, under_way = [float(trips.planned.min()), float(trips.planned.max())], [0, float(trips.under_way.max())]
+    return replace(shape, length_m=length_m, planned=planned, under_way=under_way)
 
 
 def first_weights(

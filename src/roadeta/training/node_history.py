@@ -22,9 +22,9 @@ FEWEST_REPORTS = 3  # for a profile, at a time of day or in the slots beside it
 
 
 def count_node_history(
-    graph: LiveGraph, replay: Replay, dataset: Dataset, gnn: Gnn, roads: Callable[[int], EncodedRoads]
+    graph: LiveGraph, replay: Replay, dataset: Dataset, gnn: Gnn, roads: Callable[[int], EncodedRoads], floor: Array
 ) -> NodeHistory:
-    node, nodes, floor_s = torch.from_numpy(graph.node).long(), len(graph.fed), roads(FOLDS).floor_s
+    node, nodes, floor_s = torch.from_numpy(graph.node).long(), len(graph.fed), torch.from_numpy(floor)
 
     def mean(values: Tensor) -> Tensor:
         """Over each node's segments, by their length."""
@@ -36,7 +36,8 @@ def count_node_history(
     pooled = torch.zeros(len(MOMENT_FEATURES), len(gnn.shape.attribute_values), dtype=torch.int64)
     mix = gnn.clock(torch.from_numpy(MOMENT_FEATURES), pooled).mix
 
-    learned = LiveSeries(*(column[dataset.folds(replay.series.slot) < FOLDS] for column in replay.series))
+    series = replay.store.series
+    learned = LiveSeries(*(column[dataset.folds(series.slot) < FOLDS] for column in series))
     sums = torch.zeros(nodes, 2 * CHANNELS).index_add(0, torch.from_numpy(learned.node), torch.from_numpy(learned.sums))
     sums, fed = sums.view(nodes, 2, CHANNELS), torch.from_numpy(graph.fed).float()
     overall = (sums * (1 - fed[:, None, None])).sum(0)

@@ -13,11 +13,12 @@ from roadeta.core.calendar import SLOTS_PER_DAY, slot_of
 from roadeta.core.observations import Day
 from roadeta.history.features import FOLDS
 from roadeta.inference.estimator import Estimator
-from roadeta.inference.observations import ROWS_AT_ONCE, Attributes, live_series, observed_parts
+from roadeta.inference.observations import ROWS_AT_ONCE, Attributes, live_store, observed_parts
 from roadeta.inference.traffic import LABEL_CHANNELS, Surprises, label_series
 from roadeta.live.series import LiveSeries, join_series
 from roadeta.live.store import LiveStore
 from roadeta.model.forecaster import LIVE_WIDTH
+from roadeta.roads.network import Network
 from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.dataset import Dataset
 from roadeta.training.job import Examples, RouteData, SampledRoutes, Summarised
@@ -38,7 +39,7 @@ Estimators = Callable[[int], Estimator]  # by fold
 
 
 class Replay(NamedTuple):
-    series: LiveSeries
+    store: LiveStore
     labels: LiveSeries
 
 
@@ -58,13 +59,26 @@ def replay(days: Sequence[Day], dataset: Dataset, estimators: Estimators) -> Rep
     folds = dataset.folds(np.array([first_slot(day, dataset.timetable.calendar.zone) for day in days]))
     end = min(int((folds < FOLDS).sum()) + count // 3, len(days))
     days, folds = days[:end][-count:], folds[:end][-count:]
-    series, labels = [], list[LiveSeries]()
+    stores, labels = [], list[LiveSeries]()
     for fold in np.unique(folds).tolist():
         estimator, own = estimators(fold), [day for day, its in zip(days, folds, strict=True) if its == fold]
         for reports, driven in _in_bulk(own):
-            series.append(live_series(reports, estimator, dataset.attributes))
+            stores.append(live_store(reports, estimator, dataset.attributes))
             labels += _labels(driven, estimator, dataset.attributes)
-    return Replay(join_series(series), join_series(labels, LABEL_CHANNELS))
+    return Replay(LiveStore.joined(stores), join_series(labels, LABEL_CHANNELS))
+
+
+def count_ranks(days: Sequence[Day], network: Network) -> Array:
+    """[segments]: the most vehicles that stood together on each, or opposite, on a day other than its busiest."""
+    daily = pl.concat(
+        day.live().filter("standing").group_by(pl.col("segments").list.first()).agg(pl.col("vehicles").max())
+        for day in days
+    )
+    runner_up = pl.col("vehicles").sort(descending=True).slice(min(len(days) - 1, 1), 1).sum()
+    segment, vehicles = daily.group_by("segments").agg(runner_up).collect()
+    ranks = np.zeros(network.segment_count + 1, np.float32)  # the last is for roads with no opposite
+    ranks[segment] = vehicles
+    return np.maximum(ranks[:-1], ranks[network.reverse])
 
 
 def _in_bulk(days: Sequence[Day]) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
@@ -107,7 +121,7 @@ def sample_routes(trips: Examples, since: int, estimators: Estimators, rng: np.r
                     ahead=torch.from_numpy(ahead).int(),
                     output=estimator.gnn.read(summary),
                     driving_s=summary.driving_s,
-                    ends_s=summary.pair.seconds,
+                    ends_s=estimator.gnn.head.ends_seconds(summary.pair),
                     duration_s=torch.from_numpy(part.duration_s),
                     typical_s=torch.from_numpy(trips.typical_s[own[some]]),
                 )

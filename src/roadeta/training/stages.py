@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from roadeta.core.calendar import HOLIDAY, SLOT_S
+from roadeta.core.calendar import SLOT_S
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Progress, silent
 from roadeta.core.settings import Settings
@@ -17,7 +17,6 @@ from roadeta.history.season import Season, fit_season
 from roadeta.inference.planning import Planning
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.inputs import OFFSETS
-from roadeta.live.store import LiveStore
 from roadeta.roads.network import Network
 from roadeta.roads.routing.router import Router
 from roadeta.training import schedule
@@ -72,7 +71,7 @@ def fit_model(
     if parent is None:
         state = trainer.fit_clock(state)
     state, planning = trainer.freeze_planner(state, router)
-    state = trainer.calibrate(trainer.fit_routes(trainer.fit_traffic(trainer.fit_segments(state))))
+    state = trainer.calibrate(trainer.fit_routes(trainer.fit_traffic(trainer.fit_segments(state))), planning)
 
     since, until = _period(days)
     if parent:
@@ -88,7 +87,7 @@ def fit_model(
     held_out = model(state, start * SLOT_S - 1e-3)
     final = model(trainer.refit(state), until) if settings.training.refit else replace(held_out, seen_until=until)
     metrics = {f"{name}/best_step": float(stage.steps) for name, stage in state.finished.items()}
-    metrics["calibration/spread"] = float(state.spread.mean())
+    metrics["calibration/spread"] = float(state.calibration.spread[:, 1:].mean())
     dropped = {"trips: an implausible duration for the route": state.dataset.implausible}
     return Fitted(final, held_out, metrics, days[max(earlier - 1, 0) :], {why: n for why, n in dropped.items() if n})
 
@@ -146,14 +145,16 @@ class Trainer:
         """The forecaster, on every node's own future and on the routes that follow each snapshot."""
         self.progress("live series", 0, 0)
         dataset, replayed = state.dataset, replay(state.days, state.dataset, state.estimator)
-        history = count_node_history(state.live_graph, replayed, dataset, state.gnn, state.roads)
-        snapshots, trips = np.unique(replayed.series.slot), dataset.examples(dataset.trips())
+        history = count_node_history(state.live_graph, replayed, dataset, state.gnn, state.roads, state.history.floor_s)
+        snapshots, trips = np.unique(replayed.store.series.slot), dataset.examples(dataset.trips())
         if not len(snapshots) or not trips.drives.size or (folds := dataset.folds(snapshots))[0] == FOLDS:
-            return replace(state, node_history=history, series=replayed.series)
+            return replace(state, node_history=history, store=replayed.store)
         routes = sample_routes(trips, snapshots[0], state.estimator, self.rng)
         moments = dataset.timetable.calendar.moments((snapshots[:, None] + OFFSETS).ravel()).reshape(-1, len(OFFSETS))
-        data = TrafficData(state.live_graph, history, *replayed, snapshots, folds, moments, routes)
-        state = replace(state, node_history=history, series=replayed.series)
+        data = TrafficData(
+            state.live_graph, history, replayed.store.series, replayed.labels, snapshots, folds, moments, routes
+        )
+        state = replace(state, node_history=history, store=replayed.store)
         return self._run(state, stage or schedule.traffic_stage(data, state.shape, self.settings), data)
 
     def fit_routes(self, state: State, stage: Stage | None = None) -> State:
@@ -161,23 +162,17 @@ class Trainer:
         self.progress("route sums", 0, 0)
         if not (trips := state.dataset.examples(state.dataset.trips())).drives.size:
             return state
-        data = summarise_routes(trips, state.series, state.estimator, self.rng)
+        data = summarise_routes(trips, state.store.series, state.estimator, self.rng)
         return (
             self._run(state, stage or schedule.routes_stage(len(data.trips.weight), self.settings), data)
             if data.learned
             else state
         )
 
-    def calibrate(self, state: State) -> State:
-        """A warm start has few days that are new to it, so its parent's calibration counts for half."""
+    def calibrate(self, state: State, planning: Planning) -> State:
         self.progress("calibration", 0, 0)
-        dataset, trips = state.dataset, state.dataset.trips()
-        trips = trips.where(dataset.split.validates(trips.snapshot) & dataset.attributes.typical(trips.attributes))
-        ordinary = dataset.timetable.calendar.kinds(trips.snapshot) != HOLIDAY  # one would widen every day's ranges
-        trips = trips.where(ordinary | ~ordinary.any())
-        spreads = [calibrate(state.estimator(FOLDS), trips, LiveStore(state.series), self.rng)] if trips.size else []
-        spreads += [self.parent.estimator.spread] if self.parent else []
-        return replace(state, spread=np.mean(spreads, axis=0)) if spreads else state
+        earlier = self.parent.estimator.calibration if self.parent else None
+        return replace(state, calibration=calibrate(state, planning, earlier, self.rng))
 
     def refit(self, state: State) -> State:
         """Count the validation days into the history, and briefly go through the stages again with them."""

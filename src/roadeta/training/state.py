@@ -4,16 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
-import numpy as np
+import torch
 
 from roadeta.core.arrays import Array
+from roadeta.core.calendar import MOMENT_FEATURES
 from roadeta.core.observations import Day
 from roadeta.history.features import History
-from roadeta.inference.estimator import KINDS_OF_ROUTE, Estimator
+from roadeta.inference.calibration import Calibration
+from roadeta.inference.estimator import Estimator
+from roadeta.inference.served_roads import served
 from roadeta.inference.traffic import ForecastTraffic
 from roadeta.live.graph import LiveGraph
 from roadeta.live.inputs import NodeHistory
-from roadeta.live.series import LiveSeries, join_series
+from roadeta.live.store import LiveStore
 from roadeta.model.gnn import Gnn
 from roadeta.model.road_encoder import EncodedRoads
 from roadeta.model.shape import Shape
@@ -31,10 +34,12 @@ class State:
     weights: Weights
     history: History
     live_graph: LiveGraph
+    known: Array  # [segments]: how far what is learned holds for each
+    ranks: Array
     days: Sequence[Day]
     node_history: NodeHistory | None = None
-    series: LiveSeries = field(default_factory=lambda: join_series([]))
-    spread: Array = field(default_factory=lambda: np.ones((KINDS_OF_ROUTE, 2)))
+    store: LiveStore = field(default_factory=LiveStore)  # the latest days, replayed as live data
+    calibration: Calibration = field(default_factory=Calibration.neutral)
     finished: dict[str, Stage] = field(default_factory=dict)  # each with the number of steps that was best
 
     def recounted(self) -> "State":
@@ -48,10 +53,14 @@ class State:
     def roads(self) -> Callable[[int], EncodedRoads]:
         """By fold."""
         sampler, gnn = RoadSampler(self.graph_inputs, self.history, self.shape.blocks), self.gnn
-        return cache(lambda fold: sampler.encode(gnn, fold))
+        pooled = torch.zeros(len(MOMENT_FEATURES), len(self.shape.attribute_values), dtype=torch.int64)
+        network, mix = self.dataset.timetable.network, gnn.clock(torch.from_numpy(MOMENT_FEATURES), pooled).mix.mean(0)
+        return cache(lambda fold: served(sampler.encode(gnn, fold), network, self.known, mix))
 
     def estimator(self, fold: int) -> Estimator:
         """One whose history leaves this fold out. It can forecast traffic only once there is a `node_history`."""
         timetable, history = self.dataset.timetable, self.node_history and self.node_history.of_fold(fold)
-        traffic = ForecastTraffic(self.gnn.traffic, self.live_graph, history, timetable.calendar, self.shape.live_days)
-        return Estimator(self.gnn, self.roads(fold), timetable, self.dataset.season, traffic, self.spread)
+        traffic = ForecastTraffic(
+            self.gnn.traffic, self.live_graph, history, timetable.calendar, self.shape.live_days, self.ranks
+        )
+        return Estimator(self.gnn, self.roads(fold), timetable, self.dataset.season, traffic, self.calibration)

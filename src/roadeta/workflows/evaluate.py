@@ -13,7 +13,8 @@ from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import assess
 from roadeta.evaluation.assessment import HORIZONS
 from roadeta.inference.trained import TrainedModel
-from roadeta.matching.observe import observe_live, schema_with
+from roadeta.matching.frames import schema_with
+from roadeta.matching.observe import observe_live
 from roadeta.report.html import write_report
 from roadeta.scoring.attributes import given_values
 from roadeta.tables.times import parse_time

@@ -17,12 +17,12 @@ from roadeta.core.errors import InputError
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Progress, silent
 from roadeta.core.settings import Settings, home
-from roadeta.matching.days import DayObserver, DayRows
+from roadeta.matching.days import DayObserver, DayRows, Observed
 from roadeta.matching.disk_partitions import DiskPartitions, Mapper, disk_partitions
 from roadeta.matching.drop_counts import nothing_matched
+from roadeta.matching.live_points import PERIOD_S, warm_up_s
 from roadeta.matching.matcher import matcher_for
-from roadeta.matching.observe import TIME_COLUMN, Observed, read_rows
-from roadeta.matching.points import PERIOD_S, warm_up_s
+from roadeta.matching.observe import TIME_COLUMN, read_rows
 from roadeta.registry.locks import digest
 from roadeta.roads.network import Network
 from roadeta.roads.routing.router import Router
@@ -30,7 +30,7 @@ from roadeta.tables.read import read_table
 from roadeta.tables.times import local, parse_time
 from roadeta.tables.write import atomic_path
 
-FORMAT = 4  # of a cached day. Raise it whenever the same rows would give other observations
+FORMAT = 5  # of a cached day. Raise it whenever the same rows would give other observations
 UNUSED_DAYS = 30  # a cached day that no run has asked for in this long is deleted
 STRAY_ROWS = 100  # a date with fewer rows, none of them usable, comes from a wrong clock and is no day
 
@@ -134,7 +134,7 @@ def _save(folder: Path, observed: Observed, counts: dict[str, int]) -> None:
             return
         with atomic_path(folder) as draft:
             draft.mkdir()
-            for name in ("labels", "live", "trips"):
+            for name in ("labels", "live", "trips", "derived"):
                 getattr(observed, name).write_parquet(draft / f"{name}.parquet", compression="lz4", statistics=False)
             (draft / "day.json").write_text(json.dumps({"counts": counts, "dropped": observed.dropped}))
 

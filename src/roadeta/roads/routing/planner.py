@@ -10,7 +10,7 @@ from roadeta.core.paths import Paths
 from roadeta.core.status import Status
 from roadeta.core.threads import map_blocks
 from roadeta.roads.routing.search import Ends, Found, SearchGraph, find_routes
-from roadeta.roads.routing.snap import Candidates, Snapper
+from roadeta.roads.routing.snap import Candidates, Snapper, Starts
 
 BLOCK_ROUTES = 8192
 LAST_RESORT_MS = 10 * 3_600_000  # more than any route between the near roads would cost
@@ -32,23 +32,30 @@ class Planner:
     snapper: Snapper
     end_ms: Array  # int32 [segments]
 
-    def plan(self, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array) -> Routes:
+    def plan(
+        self, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array, starts: Starts | None = None
+    ) -> Routes:
         """The cheapest legal route for each pair of ends, counting the cost of getting to and from the road."""
         lat, lon = np.array([origin_lat, dest_lat], np.float64), np.array([origin_lon, dest_lon], np.float64)
-        blocks = map_blocks(lambda i, j: self._plan_block(lat[:, i:j], lon[:, i:j]), lat.shape[1], BLOCK_ROUTES)
+
+        def block(start: int, stop: int) -> tuple[Array, ...]:
+            return self._plan_block(lat[:, start:stop], lon[:, start:stop], starts and starts.take(slice(start, stop)))
+
+        blocks = map_blocks(block, lat.shape[1], BLOCK_ROUTES)
         counts, segment, start, end, status, snap_m = (np.concatenate(part) for part in zip(*blocks, strict=True))
         return Routes(Paths(pointers(counts), segment, start, end), status, snap_m)
 
     def ends(self, found: Candidates) -> Ends:
-        """Candidates, with their costs."""
+        """Candidates, with their costs. A vehicle under way is where it is, however few trips start there."""
         snap_ms = np.where(found.segment >= 0, found.distance_m, 0) * (1000 * self.snapper.settings.snap_s_per_m)
-        cost_ms = snap_ms.astype(np.int32) + self.end_ms[found.segment]
+        cost_ms = snap_ms.astype(np.int32) + self.end_ms[found.segment] * ~found.under_way[:, None]
         cost_ms[found.last_resort] += LAST_RESORT_MS
         return Ends(found.segment, found.fraction, cost_ms)
 
-    def _plan_block(self, lat: Array, lon: Array) -> tuple[Array, ...]:
+    def _plan_block(self, lat: Array, lon: Array, starts: Starts | None) -> tuple[Array, ...]:
         count = lat.shape[1]
-        found = self.snapper.candidates(lat.ravel(), lon.ravel())
+        both = starts and Starts(*map(np.append, starts, Starts.at_rest(count)))
+        found = self.snapper.candidates(lat.ravel(), lon.ravel(), both)
         ends = self.ends(found)
         origins, destinations = Ends(*(part[:count] for part in ends)), Ends(*(part[count:] for part in ends))
         routes = Found(np.empty(count, np.int64), np.empty(count, np.int64), np.empty((2, count), np.int64))

@@ -100,14 +100,14 @@ class Router:
             1000 * settings.snap_s_per_m,
         )
         end_ms = np.zeros_like(segment_ms) if end_cost is None else _milliseconds(end_cost - end_cost.min())
-        return Planner(graph, self._snapper, end_ms)
+        return Planner(graph, self.snapper, end_ms)
 
     @cached_property
     def _free_flow(self) -> Planner:
         return self.planner(self.network.free_flow_s, self.default_turn_cost)
 
     @cached_property
-    def _snapper(self) -> Snapper:
+    def snapper(self) -> Snapper:
         return Snapper(self.network, self.mainland, self.settings)
 
     @cached_property

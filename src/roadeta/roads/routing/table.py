@@ -16,7 +16,7 @@ from roadeta.roads.routing.customise import DOWN, LOW_HALF, UNREACHED, UP
 from roadeta.roads.routing.hierarchy import with_room
 from roadeta.roads.routing.planner import Planner, pair_status
 from roadeta.roads.routing.search import Ends, SearchGraph, climb, descend, enter, relax, stay_on_segment
-from roadeta.roads.routing.snap import Candidates
+from roadeta.roads.routing.snap import Candidates, Starts
 
 
 class Legs(NamedTuple):
@@ -43,9 +43,16 @@ class Table(NamedTuple):
     status: Array  # uint8
 
 
-def plan_table(planner: Planner, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array) -> Table:
+def plan_table(
+    planner: Planner,
+    origin_lat: Array,
+    origin_lon: Array,
+    dest_lat: Array,
+    dest_lon: Array,
+    origin_starts: Starts | None = None,
+) -> Table:
     """The routes from every origin to every destination."""
-    origins = planner.snapper.candidates(origin_lat, origin_lon)
+    origins = planner.snapper.candidates(origin_lat, origin_lon, origin_starts)
     destinations = planner.snapper.candidates(dest_lat, dest_lon)
     graph, starts, ends = planner.graph, planner.ends(origins), planner.ends(destinations)
     best = _hubs(graph, starts, ends)

@@ -1,0 +1,73 @@
+"""Makes the kinds of question that the input does not hold, from the driving that it does.
+
+Driving tells how long it takes to get somewhere only if it was heading there. A cruising taxi, a round of deliveries
+and a shuttle are not, so each drive is held against the route that would be planned between its ends.
+"""
+
+import numpy as np
+import polars as pl
+
+from roadeta.core.arrays import Array
+from roadeta.core.observations import ENDS
+from roadeta.core.paths import Paths
+from roadeta.matching.cleaning import ATTRIBUTES
+from roadeta.matching.feed_drives import drive_through
+from roadeta.matching.frames import sample_rows
+from roadeta.matching.points import Traced
+from roadeta.matching.routes import ends_of_paths
+from roadeta.roads.routing.planner import Planner
+from roadeta.roads.routing.snap import Starts
+
+# A drive's detour is its length or its free-flow time over the plan's, whichever is less, after this slack.
+SLACK_M, SLACK_S = 100.0, 10.0
+# Of San Francisco's fares, about four in five are within the first, and all but 2% within the second.
+DIRECT, ROUNDABOUT = 1.2, 2.2
+# Vehicles that spend this share of their time on direct trips drive with a purpose, and their detours count too.
+PURPOSEFUL_SHARE = 0.5
+MOST_SNAP_M = 60.0  # a piece that ends farther than this from its planned route ended where nobody can stop
+GIVEN_RESTS = 0.25  # the share of the rests of trips that are also asked about on their own route
+MOST_FEED_DRIVES = 1500  # in a day
+
+
+def from_traces(traced: Traced, planner: Planner) -> pl.DataFrame:
+    """Trips between two ends, from rest and under way. Vehicles that wander give their direct pieces too."""
+    rng, kinds = np.random.default_rng(0), [*traced.trips.select(ATTRIBUTES).columns, "source"]
+    trips = _planned(traced.trips, planner)
+    direct_share = ((pl.col("detour") <= DIRECT) * pl.col("duration_s")).sum() / pl.col("duration_s").sum()
+    trips = trips.with_columns(wanders=direct_share.over(kinds) < PURPOSEFUL_SHARE)
+    pieces = traced.pieces.join(trips.filter("wanders"), kinds, "semi", nulls_equal=True, maintain_order="left")
+    pieces = _planned(pieces.with_columns(under_way=rng.random(pieces.height) < 0.5), planner)
+    trips = trips.filter(pl.col("detour") <= pl.when("wanders").then(DIRECT).otherwise(ROUNDABOUT))
+    rests = _planned(traced.rests.join(trips, "trip", "semi", maintain_order="left"), planner)
+    parts = trips, rests, pieces.filter(pl.col("detour") <= DIRECT, pl.col("snap_m") <= MOST_SNAP_M)
+    given = sample_rows(traced.rests, GIVEN_RESTS, rng)
+    return pl.concat([given, *(part.select(given.columns) for part in parts)])
+
+
+def from_routes(trips: pl.DataFrame, planner: Planner) -> pl.DataFrame:
+    """Trips that were logged with their routes, as if they had only their ends."""
+    return _planned(trips.filter(~pl.col("planned")), planner).filter(pl.col("detour") <= ROUNDABOUT)[trips.columns]
+
+
+def from_feed(feed: pl.DataFrame, planner: Planner) -> pl.DataFrame:
+    """Drives through a feed's reports: as given routes, and by their ends where that plans much the same route."""
+    rng, network = np.random.default_rng(0), planner.snapper.network
+    drives = drive_through(feed, network, rng)
+    drives = sample_rows(drives, MOST_FEED_DRIVES / max(drives.height, 1), rng)
+    drives = drives.with_columns(**dict(zip(ENDS, ends_of_paths(Paths.from_frame(drives), network).T, strict=True)))
+    planned = _planned(drives, planner).filter(pl.col("detour") <= 1, pl.col("snap_m") <= MOST_SNAP_M)
+    return pl.concat([drives, planned[drives.columns]])
+
+
+def _planned(drives: pl.DataFrame, planner: Planner) -> pl.DataFrame:
+    """Those that have a planned route, on that route, with its `snap_m` and their `detour` from it."""
+    network, under_way = planner.snapper.network, drives["under_way"].to_numpy()
+    routes = planner.plan(*drives.select(ENDS).to_numpy().T, Starts(under_way, np.full(drives.height, np.nan)))
+    driven = Paths.from_frame(drives)
+
+    def over_plan(per_segment: Array, slack: float) -> Array:
+        return (driven.total(per_segment) - slack) / np.maximum(routes.paths.total(per_segment), 1e-3)
+
+    detour = np.minimum(over_plan(network.length_m, SLACK_M), over_plan(network.free_flow_s, SLACK_S))
+    planned = drives.with_columns(*routes.paths.to_frame(), planned=True, snap_m=routes.snap_m, detour=detour)
+    return planned.filter(routes.paths.total(network.length_m) > 0)
