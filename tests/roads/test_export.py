@@ -57,7 +57,7 @@ def test_the_geopackage_has_the_segments_and_only_the_legal_turns_in_wgs84(xml, 
 
 
 def test_a_file_from_the_first_release_is_read(xml):
-    layer = segment_layer(load(xml)).drop(columns=["no_stopping"])
+    layer = segment_layer(load(xml)).drop(columns=["no_stopping", "banned_at"]).assign(roadeta_format=1)
     layer.loc[0, "road_class"] = "motorway"
     assert np.flatnonzero(load(layer).no_stopping).tolist() == [0]
 

@@ -89,6 +89,12 @@ def test_footways_are_dropped_and_barred_roads_are_closed(tmp_path):
     assert network.closed[segment(network, "EF")]
 
 
+def test_a_ferry_in_an_undirected_graph_takes_its_duration_each_way():
+    graph = networkx.Graph([(1, 2, {"osmid": 7, "route": "ferry", "duration": "00:10"})])
+    graph.add_nodes_from([(1, {"x": 13.4, "y": 52.5}), (2, {"x": 13.41, "y": 52.5})])
+    assert load(graph).free_flow_s == pytest.approx([600, 600])
+
+
 def test_an_undirected_graph_made_by_hand_is_two_way(tmp_path):
     graph = networkx.Graph([(1, 2)])
     graph.add_nodes_from([(1, {"x": 13.4, "y": 52.5}), (2, {"x": 13.401, "y": 52.5})])

@@ -1,10 +1,13 @@
+import re
 from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from tests.ascii_map import ascii_network, node_id, segment, segment_names
+from roadeta.core.settings import Settings
+from roadeta.roads.sources import load_network
+from tests.ascii_map import ascii_network, node_id, segment, segment_names, write_osm
 
 SQUARE = "A-B\n\nD-C"
 
@@ -88,3 +91,17 @@ def test_every_step_of_every_way_is_in_exactly_one_segment(seed):
     assert len(set(network.key)) == network.segment_count
     paired = np.flatnonzero(network.reverse >= 0)
     assert (network.reverse[network.reverse[paired]] == paired).all()
+
+
+@pytest.mark.parametrize("ways", [["AB", "CD"], ["BA", "DC"]])
+def test_a_road_that_is_cut_at_the_antimeridian_is_joined(tmp_path, ways):
+    path = write_osm(tmp_path / "map.osm", "ABCD", ways, origin=(0, 0))
+    text = path.read_text()
+    for mark, lon in zip("ABCD", (179.999, 180, -180, -179.999), strict=True):
+        text = re.sub(f'(id="{node_id(mark)}" lat="[^"]*") lon="[^"]*"', rf'\1 lon="{lon}"', text)
+    path.write_text(text)
+    network = load_network(Settings(map=path))
+    assert sorted(segment_names(network)) == ["ABCD", "DCBA"]
+    assert network.length_m == pytest.approx([222.4] * 2, abs=0.1)
+    assert network.curvature == pytest.approx([0, 0], abs=0.1)
+    assert not network.oneway.any()

@@ -42,6 +42,17 @@ def test_the_limit_is_maxspeed_or_else_speed_kmh():
     assert by_link(network, network.has_limit) == [True, True, False]
 
 
+def test_tunnels_and_ferries_are_read():
+    ferry = {"route": [None, None, "ferry"], "duration": [None, None, "00:10"]}
+    network = network_from_links(chain(3, tunnel=["F", "T", None], **ferry))
+    assert by_link(network, network.no_stopping) == [False, True, True]
+    assert by_link(network, network.free_flow_s)[2] == pytest.approx(600)
+
+
+def test_a_duration_is_ignored_on_a_road():
+    assert network_from_links(chain(duration=[12.5, 3])).fingerprint == network_from_links(chain()).fingerprint
+
+
 def test_a_geometry_drawn_against_the_link_is_turned_round():
     ends = {"from_node": [0, 1], "to_node": [1, 0], "from_lon": [0.0, 0.001], "to_lon": [0.001, 0.0]}
     network = network_from_links(chain(**ends, geometry="LINESTRING (0 0, 0.0005 0.001, 0.001 0)"))

@@ -8,6 +8,7 @@ import pytest
 from roadeta.core.errors import InputError
 from roadeta.core.paths import Paths
 from roadeta.roads.network import Network
+from roadeta.roads.timed_bans import TimedBans
 from tests.ascii_map import ascii_network, positions, segment
 
 TOWN = """
@@ -92,6 +93,7 @@ def test_a_network_of_format_1_opens_and_keeps_its_fingerprint():
     network = Network.load(FORMAT_1)
     assert network.fingerprint == json.loads((FORMAT_1 / "network.json").read_text())["fingerprint"]
     assert network.no_stopping.shape == network.key.shape
+    assert TimedBans.of(network).hours.shape == (0, 2016)
 
 
 def test_another_format_is_refused(network, tmp_path):

@@ -1,6 +1,7 @@
 import pytest
 
 from roadeta.roads.network import ROAD_CLASSES
+from roadeta.roads.vehicles import MODES
 from tests.ascii_map import ascii_network, banned, segment, segment_names
 
 BOTH = {"AB", "BA"}
@@ -44,6 +45,8 @@ def test_directions_follow_the_tags(tags, expected):
         ({"highway": "construction", "motor_vehicle": "yes"}, "not for motor vehicles"),
         ({"highway": "trail"}, "not for motor vehicles"),
         ({"highway": "service", "area": "yes"}, "not for motor vehicles"),
+        ({"smoothness": "impassable"}, "not for motor vehicles"),
+        ({"highway": "footway", "public_transport": "platform", "bus": "yes"}, "not for motor vehicles"),
         ({"route": "ferry", "foot": "yes"}, "not for motor vehicles"),
         ({"route": "ferry", "motor_vehicle": "no"}, "no access"),
         ({"access": "no"}, "no access"),
@@ -65,13 +68,16 @@ def test_roads_that_cannot_be_driven_are_dropped_and_counted(tags, reason):
         ({"access": "no", "motor_vehicle": "yes"}, False),
         ({"access": "private"}, True),
         ({"motor_vehicle": "destination"}, True),
-        ({"access": "forestry; delivery"}, True),
-        ({"highway": "pedestrian", "motor_vehicle": "delivery"}, True),
+        ({"access": "forestry; customers"}, True),
+        ({"highway": "pedestrian", "motor_vehicle": "destination"}, True),
+        ({"hov": "designated"}, True),
+        ({"hov:lanes": "designated|designated"}, True),
+        ({"hov:lanes": "designated|"}, False),
     ],
 )
 def test_private_and_destination_roads_are_for_route_ends(tags, end_only):
     network = road(tags)
-    assert kept(network, network.end_only == end_only) == BOTH
+    assert kept(network, (network.end_only == end_only) & ~network.closed) == BOTH
 
 
 @pytest.mark.parametrize("tags", [{"highway": "busway"}, {"access": "no", "psv": "yes"}, {"oneway": "reversible"}])
@@ -86,6 +92,42 @@ def test_the_vehicle_chooses_which_access_tags_apply():
     assert not road(tags, vehicle="taxi").closed.any()
     assert kept(road({"hgv": "no"}, vehicle="truck")) == set()
     assert kept(road({"hgv": "no"})) == BOTH
+
+
+@pytest.mark.parametrize(
+    ("tags", "allowed", "end_only"),
+    [
+        ({"access": "psv"}, {"taxi", "bus"}, False),
+        ({"motor_vehicle": "bus"}, {"bus"}, False),
+        ({"access": "taxi;hgv"}, {"taxi", "truck"}, False),
+        ({"vehicle": "goods"}, {"van"}, False),
+        ({"access": "forestry; delivery"}, {"van", "truck"}, True),
+        ({"highway": "pedestrian", "psv": "yes"}, {"taxi", "bus"}, False),
+        ({"highway": "pedestrian", "access": "psv"}, {"taxi", "bus"}, False),
+        ({"highway": "path", "bus": "designated"}, {"bus"}, False),
+        ({"highway": "pedestrian", "access": "yes", "taxi": "yes"}, {"taxi"}, False),
+        ({"highway": "pedestrian", "goods": "delivery"}, {"van"}, True),
+        ({"highway": "pedestrian", "hgv": "delivery"}, {"truck"}, True),
+        ({"route": "ferry", "foot": "yes", "hgv": "yes"}, {"truck"}, False),
+    ],
+)
+def test_a_reserved_street_is_open_to_its_vehicles_and_closed_to_others(tags, allowed, end_only):
+    for vehicle in MODES:
+        network = road(tags, vehicle=vehicle)
+        ours = segment(network, "AB")
+        expected = (False, end_only) if vehicle in allowed else (True, True)
+        assert (network.closed[ours], network.end_only[ours]) == expected, vehicle
+
+
+def test_a_bus_trap_lets_only_buses_pass():
+    nodes = {"B": {"barrier": "bus_trap"}, "D": {"barrier": "bus_trap", "psv": "yes"}}
+    for vehicle, count in (("bus", 0), ("taxi", 4), ("car", 4)):
+        assert len(banned(ascii_network("A-B-C-D-E", ["ABCDE"], nodes=nodes, roads={"vehicle": vehicle}))) == count
+
+
+def test_a_truck_has_its_own_speed_limit_in_each_direction():
+    network = road({"maxspeed": "80", "maxspeed:hgv": "60", "maxspeed:hgv:backward": "30"}, vehicle="truck")
+    assert network.speed_kmh[[segment(network, "AB"), segment(network, "BA")]].tolist() == [60, 30]
 
 
 @pytest.mark.parametrize(
@@ -132,11 +174,20 @@ def test_a_tunnel_is_a_segment_of_its_own():
     assert kept(network, network.no_stopping) == {"BC", "CB"}
 
 
-def test_a_ferry_takes_its_tagged_duration():
-    network = road({"route": "ferry", "motorcar": "yes", "duration": "00:04"})
+@pytest.mark.parametrize(
+    ("route", "duration", "seconds"), [("ferry", "00:04", 240), ("ferry", "PT2H", 7200), ("shuttle_train", "1", 60)]
+)
+def test_a_ferry_takes_its_tagged_duration_however_slow(route, duration, seconds):
+    network = road({"route": route, "motorcar": "yes", "duration": duration})
     ferry = segment(network, "BA")
     assert ROAD_CLASSES[network.road_class[ferry]] == "ferry"
-    assert network.free_flow_s[ferry] == pytest.approx(240)
+    assert network.free_flow_s[ferry] == pytest.approx(seconds)
+    assert network.has_limit[ferry]
+
+
+@pytest.mark.parametrize("tags", [{"maxspeed": "10"}, {"duration": "a while"}, {"duration": "00:00:01"}])
+def test_a_ferry_without_a_credible_duration_has_no_limit(tags):
+    assert not road({"route": "ferry", **tags}).has_limit.any()
 
 
 def test_ferries_can_be_turned_off():
@@ -153,6 +204,8 @@ def test_ferries_can_be_turned_off():
         ({"barrier": "height_restrictor", "maxheight": "3"}, False),
         ({"barrier": "bollard", "motor_vehicle": "yes"}, False),
         ({"barrier": "gate"}, False),
+        ({"barrier": "kerb", "kerb": "raised"}, True),
+        ({"barrier": "kerb", "kerb": "raised", "highway": "crossing"}, False),
         ({"barrier": "toll_booth"}, False),
     ],
 )

@@ -10,7 +10,7 @@ from roadeta.core.arrays import Array, owners, pointers, ranges
 from roadeta.core.errors import InputError
 from roadeta.roads import earth
 from roadeta.roads.junctions import opposites
-from roadeta.roads.network import Network, points_at
+from roadeta.roads.network import Network, no_timed_bans, points_at
 from roadeta.roads.raw import Lines
 
 # The columns of a table of segments that pass into the Network as they are.
@@ -81,6 +81,7 @@ def assemble(segments: Lines) -> Network:
         turn_is_u=turn_is_u,
         ban_ptr=np.zeros(1, np.int64),
         ban_segment=np.zeros(0, np.int32),
+        **no_timed_bans(),
         centre=centre,
         timezone=timezone,
         country=country_of(timezone),

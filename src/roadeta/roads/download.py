@@ -18,14 +18,17 @@ from roadeta.core.settings.roads import RoadSettings
 from roadeta.roads import earth, rules
 from roadeta.roads.graphs import GraphTables, graph_in_memory, read_graph
 from roadeta.roads.raw import RawMap
+from roadeta.roads.vehicles import ACCESS, ALL_MODES, RESERVED, Access
 
 Box = tuple[float, float, float, float]
 LARGEST_KM2 = 25_000  # the public servers are shared; more than this is a job for an extract
+LETS_IN = [value for value, access in ACCESS.items() if access != Access.BANNED or value in RESERVED]
 # Wider than osmnx's own "drive", which leaves out private and service roads: our rules choose among these.
 WAY_FILTERS = [
     f'["highway"~"^({"|".join(sorted(rules.ROADS))})$"]',
-    '["highway"][~"^(motorcar|motor_vehicle|vehicle)$"~"yes|permissive|designated|private|destination|delivery"]',
-    '["route"="ferry"]',
+    f'["highway"][~"^({"|".join(ALL_MODES)})(:forward|:backward)?(:conditional)?$"~"{"|".join(LETS_IN)}"]',
+    f'["highway"]["access"~"{"|".join(RESERVED)}"]',
+    f'["route"~"^({"|".join(rules.FERRIES)})$"]',
 ]
 
 

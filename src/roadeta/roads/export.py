@@ -1,5 +1,6 @@
 """A network as tables for a GIS, and back again."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,15 @@ import pyarrow as pa
 from roadeta.core.arrays import Array, owners, pointers
 from roadeta.core.errors import InputError
 from roadeta.roads.assemble import ATTRIBUTES, assemble
+from roadeta.roads.conditions import split_clauses
+from roadeta.roads.hours import from_row, read_hours, write_hours
 from roadeta.roads.network import NO_STOPPING_CLASSES, ROAD_CLASSES, Network
 from roadeta.roads.raw import Lines
-from roadeta.roads.restrictions import restrict
+from roadeta.roads.restrictions import restrict, turns_of
+from roadeta.roads.timed_bans import Ban, ban_at_hours
 from roadeta.tables import shapes
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_COLUMN = "roadeta_format"
 WGS84 = "epsg:4326"
 TURN_REACH_M = 8.0  # how much of each road a turn's line shows
@@ -29,6 +33,7 @@ def segment_table(network: Network) -> pl.DataFrame:
         nodes=_joined(network.shape_ptr, network.shape_node),
         ways=_joined(network.shape_ptr, network.shape_way),
         banned_next=_banned_next(network),
+        banned_at=_banned_at(network),
         **{FORMAT_COLUMN: FORMAT},
     )
     return table.insert_column(0, pl.Series("segment_id", range(len(table)), pl.Int32))
@@ -45,6 +50,18 @@ def _banned_next(network: Network) -> pl.Series:
     turns = {"segment": network.turn_from[illegal], "next": pl.Series(network.turn_to[illegal]).cast(pl.String)}
     onward = _joined(network.ban_ptr - np.arange(len(network.ban_ptr)), np.delete(network.ban_segment, starts))
     bans = pl.concat([pl.DataFrame(turns), pl.DataFrame({"segment": network.ban_segment[starts], "next": onward})])
+    return _by_segment(network, bans)
+
+
+def _banned_at(network: Network) -> pl.Series:
+    """The timed bans after each segment, spelled as OSM's conditions are: `7 @ (Mo-Fr 07:00-09:00)`."""
+    hours = pl.Series([write_hours(from_row(row)) for row in network.timed_hours], dtype=pl.String)
+    turn = network.timed_turn
+    bans = pl.DataFrame({"segment": network.turn_from[turn], "onto": network.turn_to[turn]})
+    return _by_segment(network, bans.with_columns(next=pl.format("{} @ ({})", "onto", hours[network.timed_schedule])))
+
+
+def _by_segment(network: Network, bans: pl.DataFrame) -> pl.Series:
     bans = bans.group_by("segment").agg(pl.col("next").str.join(";"))
     return pl.repeat(None, network.segment_count, dtype=pl.String, eager=True).scatter(bans["segment"], bans["next"])
 
@@ -93,20 +110,32 @@ def read_segments(layer: Any) -> Network:
     renumbered = {str(old): number[key] for old, key in table.select("segment_id", "key").iter_rows()}
     bans = table.select("segment_id", "banned_next").drop_nulls().iter_rows()
     routes = [f"{first} {onward}".split() for first, text in bans for onward in text.split(";") if onward.strip()]
-    return restrict(network, [tuple(map(renumbered.__getitem__, r)) for r in routes if renumbered.keys() >= set(r)])
+    network = restrict(network, [tuple(map(renumbered.__getitem__, r)) for r in routes if renumbered.keys() >= set(r)])
+    return ban_at_hours(network, _timed_bans(table, network, renumbered))
+
+
+def _timed_bans(table: pl.DataFrame, network: Network, renumbered: dict[str, int]) -> Iterator[Ban]:
+    for row, first, text in table.select("segment_id", "banned_at").with_row_index().drop_nulls().iter_rows():
+        for onto, when in split_clauses(text):
+            if not onto.isdecimal() or (hours := read_hours(when.strip("()"))) is None:
+                raise _invalid(row, "banned_at")
+            if onto in renumbered:
+                yield int(turns_of(network, [(renumbered[str(first)], renumbered[onto])])[0]), hours
 
 
 def _checked(table: pl.DataFrame) -> pl.DataFrame:
     if table.is_empty():
         raise InputError("The map has no segments.")
-    if (found := table[FORMAT_COLUMN].max()) != FORMAT:
+    if (found := table[FORMAT_COLUMN].max()) not in (1, FORMAT):
         raise InputError(f"The map has format {found!r}, and this roadeta reads {FORMAT}. Run `roadeta network` again.")
     if "no_stopping" not in table.columns and "road_class" in table.columns:
         table = table.with_columns(no_stopping=pl.col("road_class").is_in(NO_STOPPING_CLASSES))
+    if "banned_at" not in table.columns:
+        table = table.with_columns(banned_at=None)
     required = pl.Schema(
         [("segment_id", pl.Int64), ("from_node", pl.Int64), ("to_node", pl.Int64), *ATTRIBUTES.items()]
     )
-    optional = ["name", "link_id", "nodes", "ways", "banned_next"]
+    optional = ["name", "link_id", "nodes", "ways", "banned_next", "banned_at"]
     if missing := [name for name in (*required, *optional) if name not in table.columns]:
         raise InputError(f"The map's segments lack the columns {', '.join(missing)}. Run `roadeta network` again.")
     classes = pl.col("road_class").replace_strict(ROAD_CLASSES, range(len(ROAD_CLASSES)), default=None)
@@ -121,7 +150,11 @@ def _checked(table: pl.DataFrame) -> pl.DataFrame:
 
 def _require(column: str, is_valid: Array) -> None:
     if not is_valid.all():
-        raise InputError(f"Row {is_valid.argmin() + 1} of the map's segments has no valid {column}. Mend or delete it.")
+        raise _invalid(int(is_valid.argmin()), column)
+
+
+def _invalid(row: int, column: str) -> InputError:
+    return InputError(f"Row {row + 1} of the map's segments has no valid {column}. Mend or delete it.")
 
 
 def _per_point(text: pl.Series, ptr: Array) -> pl.Series:

@@ -1,5 +1,6 @@
 """Reads osmnx's graphs: in memory, as GraphML, or as the `nodes` and `edges` layers of a GeoPackage."""
 
+import re
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from roadeta.core.errors import InputError
 from roadeta.roads import rules
 from roadeta.roads.links import read_links
 from roadeta.roads.raw import RawMap, distinct_tags
+from roadeta.roads.vehicles import ACCESS, RESERVED, Access
 from roadeta.tables import shapes
 
 EDGE_KEYS = rules.WAY_KEYS | {"osmid", "name", "length", "from", "to", "geometry"}
@@ -107,7 +109,7 @@ def read_graph(graph: GraphTables) -> RawMap:
 
 def _edges(graph: GraphTables) -> pl.DataFrame:
     """The columns that `read_links` takes, but for the ends' positions, with a row for each direction."""
-    absent = {"osmid", "name", "length", "oneway", "geometry"}.difference(graph.edges.columns)
+    absent = {"osmid", "name", "length", "oneway", "reversed", "geometry"}.difference(graph.edges.columns)
     edges = graph.edges.with_columns(**dict.fromkeys(absent, pl.lit(None, pl.String)))
     # An undirected graph may swap u and v, so osmnx notes the direction in which each edge was drawn.
     start, end = ("from", "to") if not graph.directed and "from" in edges.columns else ("u", "v")
@@ -125,6 +127,7 @@ def _edges(graph: GraphTables) -> pl.DataFrame:
         return edges
     back = edges.filter(~pl.col("oneway").str.to_lowercase().is_in(["true", "1", "yes"]).fill_null(False))
     back = back.with_columns(pl.col("geometry").list.reverse(), from_node="to_node", to_node="from_node")
+    back = back.with_columns(reversed=pl.col("reversed").str.to_lowercase().ne_missing("true").cast(pl.String))
     return pl.concat([edges, back])
 
 
@@ -132,9 +135,9 @@ def _single_value(column: pl.Series) -> pl.Series:
     """Write osmnx's lists as OSM does. Access along a chain of ways is that of the strictest."""
     spelled = {}
     for text in column.filter(column.str.starts_with("[")).unique():
-        values = sorted(value.strip("'\" ").replace("\\", "") for value in text[1:-1].split(", "))
+        values = sorted(value.strip("'\" ").replace("\\", "") for value in re.split(r", (?![^()]*\))", text[1:-1]))
         if column.name in rules.ACCESS_KEYS:
-            values = [max(values, key=lambda value: rules.ACCESS.get(value, rules.Access.OPEN))]
+            values = [max(values, key=lambda value: (ACCESS.get(value, Access.OPEN), value not in RESERVED))]
         spelled[text] = ";".join(values)
     return column.replace(spelled)
 

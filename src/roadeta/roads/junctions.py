@@ -8,7 +8,25 @@ from roadeta.roads.hashing import mix, occurrence
 from roadeta.roads.raw import Lines
 
 # Lines are joined only if they agree on all of these.
-ALIKE = ("road_class", "speed_kmh", "roundabout", "end_only", "closed", "no_stopping")
+ALIKE = ("road_class", "speed_kmh", "roundabout", "end_only", "closed", "no_stopping", "shut")
+
+
+def cross_antimeridian(ways: Lines) -> Lines:
+    """OSM cuts a road there, with a node at 180 and another at -180. Lead the second one's ways on to the first."""
+    ends = np.concatenate([ways.ptr[:-1], ways.ptr[1:] - 1])
+    at = ways.points[ends].with_columns(point=ends, is_last=np.arange(len(ends)) >= len(ways.table))
+    west = at.filter(lon=180).group_by("lat").agg(twin=pl.col("node").min())
+    east = at.filter(lon=-180).join(west, "lat").filter(pl.col("node") != pl.col("twin"))
+    if east.is_empty():
+        return ways
+    copies = 1 + np.bincount(east["point"].to_numpy(), minlength=len(ways.points))
+    moved = pointers(copies)
+    points = ways.points.with_columns(
+        lon=pl.when(pl.col("node").is_in(east["node"].implode())).then(180).otherwise("lon")
+    )
+    points = points[owners(moved)]
+    node = points["node"].scatter(moved[east["point"].to_numpy()] + east["is_last"].to_numpy(), east["twin"])
+    return Lines(ways.table, moved[ways.ptr], points.with_columns(node))
 
 
 def split(ways: Lines, pinned: Array) -> Lines:

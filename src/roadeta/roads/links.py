@@ -10,7 +10,7 @@ from roadeta.core.arrays import pointers
 from roadeta.core.errors import InputError
 from roadeta.roads import earth
 from roadeta.roads.raw import Lines, RawMap, distinct_tags
-from roadeta.roads.rules import NEVER_DRIVEN, PATHS, ROADS, WAY_KEYS
+from roadeta.roads.rules import FERRIES, NEVER_DRIVEN, PATHS, ROADS, WAY_KEYS
 from roadeta.tables.shapes import LINE
 
 OPTIONAL: dict[str, Any] = {
@@ -32,6 +32,10 @@ def read_links(links: pl.DataFrame) -> RawMap:
         links = links.with_columns(maxspeed=pl.coalesce(pl.col("^maxspeed$"), pl.col("speed_kmh").cast(pl.String)))
     if "highway" in links.columns:
         links = links.with_columns(_known_classes(pl.col("highway")))
+    if "duration" in links.columns:
+        # On other roads it is the table's own travel time, and would give each link a set of tags to itself.
+        is_ferry = pl.col("route").is_in(FERRIES) if "route" in links.columns else pl.lit(False)
+        links = links.with_columns(pl.when(is_ferry).then("duration"))
     links, repeated = _without_repeats(links)
     on_earth = pl.all_horizontal(pl.col("from_lat", "to_lat").abs() <= 90, pl.col("from_lon", "to_lon").abs() <= 180)
     usable = links.filter(on_earth).drop_nulls(["from_node", "to_node"])

@@ -15,6 +15,7 @@ from roadeta.core.arrays import Array, ranges
 from roadeta.core.errors import InputError
 from roadeta.core.paths import Paths
 from roadeta.roads import earth
+from roadeta.roads.hours import to_rows
 
 if TYPE_CHECKING:
     from roadeta.roads.index import Index
@@ -57,7 +58,7 @@ class Network:
     head: Array
     length_m: Array  # float32, above 0
     speed_kmh: Array  # float32: the limit, or else the class's usual speed
-    has_limit: Array  # bool
+    has_limit: Array  # bool. On a ferry: the map gives its duration, which `free_flow_s` then is
     road_class: Array  # int8, into ROAD_CLASSES
     lanes: Array  # float32: in this direction; 0 if the map does not say
     oneway: Array  # bool
@@ -95,6 +96,11 @@ class Network:
     ban_ptr: Array  # int64
     ban_segment: Array  # int32
 
+    # Legal turns that are banned at some hours, as `TimedBans` describes.
+    timed_turn: Array
+    timed_schedule: Array
+    timed_hours: Array
+
     centre: tuple[float, float]  # lat, lon
     timezone: str
     country: str  # ISO 3166 code, or ""
@@ -125,7 +131,7 @@ class Network:
         """A hash of every array."""
         digest = hashlib.sha256()
         for values in self._of_type(np.ndarray).values():
-            digest.update(np.ascontiguousarray(values).data)
+            digest.update(np.ascontiguousarray(values).ravel().data)
         return digest.hexdigest()[:16]
 
     @cached_property
@@ -187,6 +193,7 @@ class Network:
             raise InputError(f"The network in {folder} is missing or damaged ({error}).") from error
         if (found := facts.pop("format")) == 1:
             arrays["no_stopping"] = np.isin(ROAD_CLASSES, NO_STOPPING_CLASSES)[arrays["road_class"]]
+            arrays |= no_timed_bans()
         elif found != FORMAT:
             raise InputError(f"The network in {folder} has format {found}; this roadeta reads {FORMAT}. Train again.")
         fingerprint, centre = facts.pop("fingerprint"), tuple(facts.pop("centre"))
@@ -197,6 +204,11 @@ class Network:
     def _of_type(self, kind: Any) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, kind)}
+
+
+def no_timed_bans() -> dict[str, Array]:
+    """The `timed_` fields of a network that has none."""
+    return {"timed_turn": np.zeros(0, np.int32), "timed_schedule": np.zeros(0, np.int32), "timed_hours": to_rows([])}
 
 
 def points_at(shape_ptr: Array, shape_m: Array, segment: Array, along_m: Array) -> tuple[Array, Array]:

@@ -13,7 +13,8 @@ from osmium.osm import NODE, RELATION, WAY
 from roadeta.core.arrays import Array, pointers
 from roadeta.core.errors import InputError
 from roadeta.roads.raw import Lines, RawMap, Restriction
-from roadeta.roads.rules import ACCESS_KEYS, NODE_KEYS, WAY_KEYS, Tags
+from roadeta.roads.rules import ACCESS_KEYS, FERRIES, NODE_KEYS, NODE_MARKS, WAY_KEYS
+from roadeta.roads.vehicles import Tags
 
 # An OPL line is `n12 Tkey=value,... x1.5 y2.5`, `w12 T... Nn12x1.5y2.5,...` or `r12 T... Mw12@from,...`.
 OPL = "opl,add_metadata=false,locations_on_ways=true"
@@ -33,7 +34,7 @@ def read_osm(path: Path, file_format: str) -> RawMap:
     restrictions.enable_for(RELATION)
     try:
         # Nodes get a pass of their own, because Overpass may write them after the ways.
-        nodes = _read(source, NODE, locations, osmium.filter.KeyFilter("highway", "barrier"))
+        nodes = _read(source, NODE, locations, osmium.filter.EmptyTagFilter(), osmium.filter.KeyFilter(*NODE_MARKS))
         others = _read(source, WAY | RELATION, roads, restrictions, locations)
         ways = _roads(others)
         ptr, points = _points(ways)
@@ -76,7 +77,7 @@ def _read(source: osmium.io.File, kinds: osmium.osm.osm_entity_bits, *handlers: 
 
 def _roads(objects: pl.DataFrame) -> pl.DataFrame:
     return objects.filter(
-        pl.col("id").str.starts_with("w"), pl.col("tags").str.contains("(^T|,)(highway=|route=ferry)")
+        pl.col("id").str.starts_with("w"), pl.col("tags").str.contains(f"(^T|,)(highway=|route=({'|'.join(FERRIES)}))")
     )
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from roadeta.core.arrays import Array, owners, ranges
 from roadeta.roads import earth
-from roadeta.roads.rules import Tags
+from roadeta.roads.vehicles import Tags
 
 SHORTEST_STEP_M = 0.01  # nodes that coincide must not make a segment of no length
 

@@ -3,32 +3,44 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from roadeta.core.arrays import Array, pointers
+from roadeta.core.settings.roads import RoadSettings
+from roadeta.roads.conditions import week_of
+from roadeta.roads.hours import ALWAYS, Hours
 from roadeta.roads.network import Network
 from roadeta.roads.raw import Lines, Restriction
-from roadeta.roads.rules import MODES, Tags
+from roadeta.roads.vehicles import ALL_MODES, MODES, Tags, forms, words
 
 Route = tuple[int, ...]
 TURN_DEGREES = {"straight_on": 0, "right_turn": 90, "left_turn": -90, "u_turn": 180}
 
 
 def rule_for(tags: Tags, vehicle: str) -> str | None:
-    """Such as `no_left_turn`; None if the restriction does not bind this vehicle at all hours."""
+    """Such as `no_left_turn`; None if the restriction does not bind this vehicle."""
     modes = MODES[vehicle]
-    if set(tags.get("except", "").replace(" ", "").split(";")) & set(modes):
-        return None
-    if "hour_on" in tags or "day_on" in tags:
+    if set(words(tags.get("except", ""))) & set(modes):
         return None
     if tags["type"] != "restriction" and tags["type"].removeprefix("restriction:") not in modes:
         return None
-    keys = (*(f"restriction:{mode}" for mode in modes), "restriction")
-    rule = next((tags[key] for key in keys if key in tags), "")
+    rule = next((tags[key] for key in forms("restriction", modes) if key in tags), "")
     # "No turn on red" bans no turn.
     return rule if rule.startswith(("no_", "only_")) and not rule.endswith("_on_red") else None
+
+
+def _as_conditional(tags: Tags) -> Tags:
+    """Respell the older `day_on`, `day_off`, `hour_on` and `hour_off`. The hours may be lists."""
+    if "day_on" not in tags and "hour_on" not in tags:
+        return tags
+    days = f"{tags['day_on'][:2]}-{tags.get('day_off', tags['day_on'])[:2]}" if "day_on" in tags else ""
+    spans = zip_longest(words(tags.get("hour_on", "")), words(tags.get("hour_off", "")), fillvalue="")
+    when = f"{days} {','.join(f'{on}-{off}' for on, off in spans if on or off)}"
+    keys = forms("restriction", ALL_MODES)
+    timed = {f"{key}:conditional": f"{tags[key]} @ ({when})" for key in keys if key in tags}
+    return timed | {key: value for key, value in tags.items() if key not in keys}
 
 
 def junctions_needed(restrictions: list[Restriction], ways: Lines) -> Array:
@@ -40,25 +52,35 @@ def junctions_needed(restrictions: list[Restriction], ways: Lines) -> Array:
 
 
 def banned_routes(
-    network: Network, restrictions: list[Restriction], vehicle: str, dropped: Counter[str]
-) -> Iterator[Route]:
-    """What the restrictions forbid. Those that cannot be applied are counted in `dropped`."""
+    network: Network, restrictions: list[Restriction], settings: RoadSettings, dropped: Counter[str]
+) -> dict[Route, Hours]:
+    """What the restrictions forbid, and when. Those that cannot be applied are counted in `dropped`."""
     first_way, last_way = network.shape_way[network.shape_ptr[:-1]], network.shape_way[network.shape_ptr[1:] - 1]
     ending_on = defaultdict(list)
     named = [way for restriction in restrictions for way in restriction.from_ways]
     for segment in np.flatnonzero(np.isin(last_way, named)).tolist():
         ending_on[last_way[segment]].append(segment)
 
+    banned: dict[Route, Hours] = defaultdict(int)
     for restriction in restrictions:
-        rule = rule_for(restriction.tags, vehicle)
-        if rule is None:
-            dropped["restrictions: for other vehicles or some hours only"] += 1
+        week = week_of(_as_conditional(restriction.tags), settings)
+        rules = [(rule, hours) for hours, tags, _ in week.periods if (rule := rule_for(tags, settings.vehicle))]
+        if week.has_unread:
+            dropped["conditions of restrictions: they cannot be read"] += 1
+        elif not rules:
+            dropped["restrictions: for other vehicles"] += 1
+        if not rules:
             continue
         starts = [segment for way in restriction.from_ways for segment in ending_on[way]]
-        routes = _meant(network, rule, restriction, list(_routes(network, first_way, restriction, starts)))
-        if not routes:
+        possible = list(_routes(network, first_way, restriction, starts))
+        meant = [_meant(network, rule, restriction, possible) for rule, _ in rules]
+        if not any(meant):
             dropped["restrictions: their ways are missing or allow no such turn"] += 1
-        yield from routes if rule.startswith("no_") else _departures(network, routes)
+        for (rule, hours), routes in zip(rules, meant, strict=True):
+            for route in routes if rule.startswith("no_") else _departures(network, routes):
+                # Only single turns can be timed, and a detour is better than an illegal route.
+                banned[route] |= ALWAYS if restriction.via_ways else hours
+    return banned
 
 
 def _routes(network: Network, first_way: Array, restriction: Restriction, starts: list[int]) -> Iterator[Route]:
@@ -83,7 +105,7 @@ def _meant(network: Network, rule: str, restriction: Restriction, routes: list[R
     degrees = TURN_DEGREES.get(rule.partition("_")[2])
     if len(routes) < 2 or restriction.via_ways or degrees is None:
         return routes
-    angles = network.turn_angle[_turns(network, routes)]
+    angles = network.turn_angle[turns_of(network, routes)]
     return [route for route, angle in zip(routes, angles, strict=True) if np.cos(np.radians(angle - degrees)) > 0.5]
 
 
@@ -96,7 +118,8 @@ def _departures(network: Network, routes: list[Route]) -> Iterator[Route]:
                 yield (*start, onto)
 
 
-def _turns(network: Network, pairs: Sequence[Route]) -> Array:
+def turns_of(network: Network, pairs: Sequence[Route]) -> Array:
+    """The turn between each pair of segments, or -1."""
     before, after = np.array(pairs, np.int64).reshape(-1, 2).T
     return network.turn_between(before, after)
 
@@ -104,7 +127,7 @@ def _turns(network: Network, pairs: Sequence[Route]) -> Array:
 def restrict(network: Network, routes: Sequence[Route], barriers: Sequence[int] | Array = ()) -> Network:
     """Forbid these routes, and passing the `barriers` nodes, where a vehicle can only turn back."""
     legal = network.turn_legal & (network.turn_is_u | ~np.isin(network.to_node, barriers)[network.turn_from])
-    turns = _turns(network, [route for route in routes if len(route) == 2])
+    turns = turns_of(network, [route for route in routes if len(route) == 2])
     legal[turns[turns >= 0]] = False
     bans = sorted({route for route in routes if len(route) > 2})
     return replace(

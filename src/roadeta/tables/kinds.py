@@ -41,7 +41,10 @@ UNITS = {
 
 OSM_TAGS = (
     "highway", "maxspeed", "lanes", "name", "oneway", "junction", "service", "route", "tunnel", "motorroad",
-    "access", "vehicle", "motor_vehicle", "motorcar", "hgv", "maxheight", "maxweight",
+    "access", "vehicle", "motor_vehicle", "motorcar", "hgv", "goods", "psv", "bus", "taxi", "duration",
+    "maxheight", "maxwidth", "maxlength", "maxweight", "maxweightrating", "maxweight:hgv", "maxweightrating:hgv",
+    "access:conditional", "vehicle:conditional", "motor_vehicle:conditional", "hgv:conditional",
+    "maxweight:conditional",
 )  # fmt: skip
 
 

@@ -23,6 +23,7 @@ def network(settings: Settings, progress: Progress = silent) -> Outcome:
     notes = [
         f"{built.segment_count:,} segments ({built.length_m.sum() / 1000:,.0f} km) and {built.turn_legal.sum():,} "
         f"legal turns, in the time zone {built.timezone}.",
+        *([f"{len(built.timed_turn):,} of those turns are banned at some hours."] if len(built.timed_turn) else []),
         *(f"Dropped {count:,} {reason}." for reason, count in built.dropped.items()),
     ]
     if settings.map is None:

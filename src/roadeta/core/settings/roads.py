@@ -14,8 +14,12 @@ class RoadSettings(Section):
     """Whose access tags, one-way exceptions, speed limits and turn restrictions apply."""
     height_m: float | None = Field(default=None, gt=0, le=10)
     """The vehicle's height. Routes avoid roads and barriers with a lower `maxheight`."""
+    width_m: float | None = Field(default=None, gt=0, le=10)
+    """The vehicle's width. Routes avoid roads and barriers with a lower `maxwidth`."""
+    length_m: float | None = Field(default=None, gt=0, le=100)
+    """The vehicle's length. Routes avoid roads with a lower `maxlength`."""
     weight_t: float | None = Field(default=None, gt=0, le=500)
-    """The vehicle's weight in tonnes. Routes avoid roads with a lower `maxweight`."""
+    """Tonnes, fully loaded. Routes avoid a lower `maxweight` or `maxweightrating`. Unset, a truck is just over 3.5."""
     ferries: bool = True
     """Whether routes may take ferries that carry vehicles."""
     overpass_url: str | None = None
