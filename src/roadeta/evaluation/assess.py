@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,13 +15,17 @@ from roadeta.core.paths import Paths
 from roadeta.evaluation.assessment import CALIBRATION_LEVELS, HORIZONS, MODEL, NO_LIVE_DATA, Assessment
 from roadeta.evaluation.baselines import Baselines, Times, fit_baselines
 from roadeta.evaluation.cases import IS_FEED, as_trips, cases_of, live_of, sample_sources
+from roadeta.evaluation.choice import CANDIDATES, choose_methods
 from roadeta.evaluation.slices import slice_labels
+from roadeta.inference.calibration import kinds_of
 from roadeta.inference.trained import TrainedModel
 from roadeta.matching.merge import merge_paths
+from roadeta.roads.routing.snap import Starts
 from roadeta.tables.times import local
 
 FEED_LEAD_S = 900.0  # a trip is asked about as it departs; a feed's next row is hardly a forecast
 HORIZON_CASES = 2000  # of each source, asked about again at every horizon
+DERIVED_CASES = 6000  # of each source and kind
 TRAINED_ON = "left out: the model trained on that time"
 NO_ROUTE = "left out: the model's planner found no route"
 
@@ -35,6 +40,7 @@ def assess(
     attributes: Mapping[str, str] = {},
     max_rows: int | None = 20_000,
     quick: bool = False,
+    choose: bool = False,
     progress: Progress = silent,
 ) -> Assessment:
     """Judge the model on at most `max_rows` of each source in `test_days`.
@@ -42,9 +48,14 @@ def assess(
     Rows from the time that the model trained on are left out. In a training, `test_days` are its validation days, and
     the baselines are fitted on `train_days`; otherwise they are those that the model carries. `live` observations
     default to the days' own. `attributes` fill in for rows that have none. `quick` judges the model alone.
+    With `choose`, each kind of question gets its best method, which the result names and has been answered by.
     """
     days = list({day.date: day for day in (*train_days, *test_days)}.values())
     baselines = None if quick else _baselines(model, days if train_days else [])
+    candidates = {MODEL: model}
+    if choose and baselines:
+        carrying = replace(model, baselines=baselines.to_arrays())
+        candidates = {name: carrying.answering_by(method) for method, name in CANDIDATES.items()}
     live = live_of(days[-len(test_days) - 1 :]) if live is None else live
     filled = [pl.col(attribute_column(name)).fill_null(value) for name, value in attributes.items()]
     is_unseen = (pl.col("start_at") > model.seen_until) | (pl.col("known_at") < model.seen_since)
@@ -53,12 +64,12 @@ def assess(
         progress("Judging ETAs", done, len(test_days))
         everything = cases_of(day).with_columns(filled).collect()
         cases = everything.filter(is_unseen)
-        left_out[TRAINED_ON] += 0 if train_days else len(everything) - len(cases)
-        if max_rows:
-            cases = sample_sources(cases, -(-max_rows // len(test_days)))
+        left_out[TRAINED_ON] += 0 if train_days else everything.filter(~is_unseen, ~pl.col("derived")).height
+        most = -(-max_rows // len(test_days)) if max_rows else len(cases)
+        cases = sample_sources(cases, most, -(-DERIVED_CASES // len(test_days)))
         planned = _replan(cases.with_row_index("row"), model)
-        left_out[NO_ROUTE] += len(cases) - len(planned)
-        if planned.is_empty():
+        left_out[NO_ROUTE] += int(cases["derived"].not_().sum() - planned["derived"].not_().sum())
+        if planned["derived"].all():
             continue
         questions = _questions(planned, model, lead_s, 0 if quick else -(-HORIZON_CASES // len(test_days)))
         as_of = (questions["start_at"] - questions["lead_s"]).to_numpy()
@@ -67,12 +78,16 @@ def assess(
         ).collect()
         had_live_data |= not observations.is_empty()
         for (is_blind,), asked in questions.group_by(pl.col("horizon").eq_missing(NO_LIVE_DATA), maintain_order=True):
-            answers += _answers(asked, model, baselines, None if is_blind else observations)
+            answers += _answers(asked, candidates, baselines, None if is_blind else observations)
 
     if not answers:
         raise InputError(_nothing_to_judge(model, left_out))
+    methods, table = model.estimator.calibration.method, pl.concat(answers, how="diagonal_relaxed")
+    if len(candidates) > 1:
+        methods, table = choose_methods(table)
     return Assessment(
-        pl.concat(answers, how="diagonal_relaxed"),
+        table.sort("start_at", "row", "horizon", maintain_order=True),
+        methods=methods,
         zone=model.zone,
         left_out=+left_out,
         had_live_data=had_live_data,
@@ -88,7 +103,9 @@ def _replan(cases: pl.DataFrame, model: TrainedModel) -> pl.DataFrame:
     """Add `by_model`: the path that the model would take, which is its own plan where only the ends are known."""
     own, snap_m = Paths.from_frame(cases), np.zeros(len(cases), np.float32)
     if len(planned := np.flatnonzero(cases["planned"])):
-        routes = model.plan(*(cases[name].to_numpy()[planned] for name in ("start_at", *ENDS)))
+        asked = cases.select("start_at", "under_way", *ENDS)[planned]
+        starts = Starts.at_rest(len(planned))._replace(under_way=asked["under_way"].to_numpy())
+        routes = model.planning.plan(asked["start_at"].to_numpy(), asked.select(ENDS).to_numpy(), starts)
         given = np.flatnonzero(~cases["planned"])
         own = merge_paths([(planned, routes.paths), (given, own.take(given))], len(cases))
         snap_m[planned] = routes.snap_m
@@ -100,32 +117,37 @@ def _questions(cases: pl.DataFrame, model: TrainedModel, lead_s: float | None, h
     """Every case with a null `horizon`, and then a sample of them once for each horizon."""
     cases = cases.with_columns(slice_labels(cases, model))
     stated_s = (pl.col("start_at") - pl.col("as_of")).clip(0)
-    usual_lead_s = pl.coalesce(pl.lit(lead_s, pl.Float64), stated_s, IS_FEED * FEED_LEAD_S)
+    usual_lead_s = pl.coalesce(pl.lit(lead_s, pl.Float64), stated_s, (IS_FEED & ~pl.col("derived")) * FEED_LEAD_S)
     horizons = pl.DataFrame(
         {"horizon": list(HORIZONS), "lead_s": list(HORIZONS.values())},
         schema={"horizon": pl.Enum(list(HORIZONS)), "lead_s": pl.Float64},
     )
-    again = sample_sources(cases, horizon_cases).join(horizons, how="cross", maintain_order="left")
+    again = sample_sources(cases, horizon_cases, 0).join(horizons, how="cross", maintain_order="left")
     return pl.concat([cases.with_columns(lead_s=usual_lead_s), again], how="diagonal")
 
 
 def _answers(
-    questions: pl.DataFrame, model: TrainedModel, baselines: Baselines | None, observations: pl.DataFrame | None
+    questions: pl.DataFrame,
+    candidates: Mapping[str, TrainedModel],
+    baselines: Baselines | None,
+    observations: pl.DataFrame | None,
 ) -> list[pl.DataFrame]:
     """A frame for each method, with a row for each question."""
-    lead_s = questions["lead_s"].to_numpy()
+    model, lead_s = candidates[MODEL], questions["lead_s"].to_numpy()
     on_own_routes = as_trips(questions.with_columns(pl.col("by_model").struct.unnest()), model, lead_s)
-    times: dict[str, Times] = {MODEL: model.estimator.route_times(on_own_routes, model.live_store(observations))}
+    store = model.live_store(observations)
+    times: dict[str, Times] = {name: each.route_times(on_own_routes, store) for name, each in candidates.items()}
     if baselines:
         trips, evidence = as_trips(questions, model, lead_s), baselines.evidence(observations)
         times |= {name: baseline.route_times(trips, evidence) for name, baseline in baselines.estimators.items()}
 
-    facts = questions.drop("segments", "start_fraction", "end_fraction", "by_model", *ENDS)
+    facts = questions.drop("segments", "start_fraction", "end_fraction", "by_model", "vehicle_key", *ENDS)
+    facts = facts.with_columns(asked_as=kinds_of(model.estimator.timed(on_own_routes, store)))
     frames = []
     for method, answer in times.items():
         seconds = {"mean_s": answer.mean_s} | {name: answer.quantile(q) for q, name in QUANTILE_COLUMNS.items()}
         columns = [pl.Series(name, values, pl.Float64).fill_nan(None) for name, values in seconds.items()]
-        if method == MODEL:
+        if method in candidates:
             quantiles_s = np.column_stack([answer.quantile(q) for q in CALIBRATION_LEVELS])
             columns.append(pl.Series("quantiles_below", (quantiles_s < facts["duration_s"].to_numpy()[:, None]).sum(1)))
         frames.append(facts.with_columns(*columns, method=pl.lit(method)))

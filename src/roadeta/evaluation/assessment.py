@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from roadeta.core.arrays import Array
 from roadeta.core.metrics import FIGURES, Difference, paired_bootstrap, summarise
 from roadeta.core.observations import attribute_column
 from roadeta.evaluation.slices import KINDS
+from roadeta.inference.calibration import Method
 from roadeta.tables.times import local
 
 MODEL = "model"
@@ -23,6 +25,11 @@ METHODS = {
 NO_LIVE_DATA = "no live data"
 HORIZONS = {"now": 0, "15 min": 900, "30 min": 1800, "1 hour": 3600, "3 hours": 10_800, NO_LIVE_DATA: 0}
 CALIBRATION_LEVELS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+ANSWERED_BY = {
+    Method.LEARNED: "",
+    Method.SUM: " The plain sum of the roads answers these, since it beat the learned correction.",
+    Method.HISTORY: " History answers these, since it beat the network.",
+}
 SHARED_TRAFFIC_S = 900  # trips that start this close together are not independent
 
 
@@ -30,14 +37,15 @@ SHARED_TRAFFIC_S = 900  # trips that start this close together are not independe
 class Assessment:
     # A row for each method and question. `horizon` is null but for the sample that was asked about at every horizon.
     answers: pl.DataFrame
+    methods: Array  # [kinds]: by which the model answered each
     zone: str
     left_out: Counter[str]
     had_live_data: bool
     is_validation: bool  # these days also chose when training stopped, and set the ranges
 
-    def rows_of(self, method: str) -> pl.DataFrame:
+    def rows_of(self, method: str, *, with_derived: bool = False) -> pl.DataFrame:
         """One method's answers. Every method has the same rows, in the same order."""
-        return self.answers.filter(pl.col("horizon").is_null(), method=method)
+        return (self._every_kind if with_derived else self._main).filter(method=method)
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -56,8 +64,9 @@ class Assessment:
 
     @cached_property
     def slices(self) -> pl.DataFrame:
-        """The `summary` for each `value` of each `slice`, the horizon among them."""
-        groups = dict.fromkeys(self.slice_names, self._main) | {"horizon": self.answers.drop_nulls("horizon")}
+        """The `summary` for each `value` of each `slice`, the horizon among them. Only `kind` has derived rows."""
+        groups = dict.fromkeys(self.slice_names, self._main)
+        groups |= {"kind": self._every_kind, "horizon": self.answers.drop_nulls("horizon")}
         return pl.concat(
             summarise(rows, name, "method")
             .sort(name, _METHOD_ORDER)
@@ -85,15 +94,32 @@ class Assessment:
     @cached_property
     def gains(self) -> dict[str, Difference]:
         """For each baseline, the seconds of error per row that the model saves, with a 95% interval."""
-        error_s = (pl.col("eta_s") - pl.col("duration_s")).abs()
-        errors = {name: self.rows_of(name).select(error_s).to_series().to_numpy() for name in self.summary["method"]}
-        own, groups = errors.pop(MODEL), self.rows["start_at"].to_numpy() // SHARED_TRAFFIC_S
-        return {name: paired_bootstrap(theirs, own, groups=groups) for name, theirs in errors.items()}
+        return {name: self._gain(name) for name in self.summary["method"] if name != MODEL}
+
+    @property
+    def loses_to_history(self) -> bool:
+        """Over every kind of question together, and beyond the 95% interval."""
+        return self._gain("history", with_derived=True).high < 0
+
+    @property
+    def by_kind(self) -> list[str]:
+        """A sentence for each kind of question."""
+        table, sentences = self.slices.filter(slice="kind"), []
+        history_s = dict(table.filter(method="history").select("value", "mae_s").iter_rows())
+        asked_as = dict(self._every_kind.group_by("kind").agg(pl.col("asked_as").mode().min()).iter_rows())
+        for row in table.filter(method=MODEL).iter_rows(named=True):
+            kind = row["value"]
+            rival = f" (history {history_s[kind]:.1f} s)" if kind in history_s else ""
+            sentences.append(
+                f"{KINDS[kind][0].upper()}{KINDS[kind][1:]}: {row['rows']:,} judged, mean error {row['mae_s']:.1f} s"
+                f"{rival}, range held {row['coverage_pct']:.0f}%.{ANSWERED_BY[self.methods[asked_as[kind]]]}"
+            )
+        return sentences
 
     @property
     def scope(self) -> str:
-        """What was judged."""
-        counts = self.slices.filter(slice="kind", method=MODEL).select("value", "rows").iter_rows()
+        """What was judged, derived questions aside."""
+        counts = self.rows.group_by("kind").len().sort("kind").iter_rows()
         kinds = " and ".join(f"{rows:,} {KINDS[kind]}" for kind, rows in counts)
         day = local(pl.col("start_at"), self.zone).dt.date()
         first, last = self.rows.select(first=day.min(), last=day.max()).row(0)
@@ -121,13 +147,23 @@ class Assessment:
             f"{'Validated' if self.is_validation else 'Judged'} on {self.scope}.",
             f"Mean error {self.metrics['mae_s']:.1f} s{f' ({rivals})' if rivals else ''}.",
             f"The p10–p90 range held {self.metrics['coverage_pct']:.0f}% of the time; it should hold 80%.",
+            *self.by_kind,
             *self.warnings,
             *(f"{count:,} rows {reason}." for reason, count in self.left_out.items()),
         ]
 
+    def _gain(self, baseline: str, *, with_derived: bool = False) -> Difference:
+        theirs, own = (self.rows_of(name, with_derived=with_derived) for name in (baseline, MODEL))
+        errors_s = ((rows["eta_s"] - rows["duration_s"]).abs().to_numpy() for rows in (theirs, own))
+        return paired_bootstrap(*errors_s, groups=own["start_at"].to_numpy() // SHARED_TRAFFIC_S)
+
+    @cached_property
+    def _every_kind(self) -> pl.DataFrame:
+        return self.answers.filter(pl.col("horizon").is_null())
+
     @cached_property
     def _main(self) -> pl.DataFrame:
-        return self.answers.filter(pl.col("horizon").is_null())
+        return self._every_kind.filter(~pl.col("derived"))
 
 
 _METHOD_ORDER = pl.col("method").cast(pl.Enum(list(METHODS)))

@@ -41,6 +41,8 @@ def timed(trips: Trips, model: TrainedModel) -> TimedPaths:
         ends=np.zeros((len(slot), 4), np.float32),
         whole=trips.planned,  # a given route may as well be a stretch of a trip, or a feed row
         planned=trips.planned,
+        under_way=trips.under_way,
+        vehicle_key=trips.vehicle_key,
         snap_m=trips.snap_m,
         duration_s=np.full(len(slot), np.nan, np.float32),
     )

@@ -22,8 +22,9 @@ from roadeta.evaluation.averages import HistoricalAverages, timed
 from roadeta.evaluation.cases import IS_FEED, IS_LOGGED_TRIP, as_trips, cases_of, live_of, sample_sources
 from roadeta.evaluation.recent import RecentSpeeds, faded
 from roadeta.history.features import FOLDS
-from roadeta.history.usual import Pace, PlaceSeconds, UsualTimes, fit_usual_times
+from roadeta.history.usual import fit_usual_times
 from roadeta.inference.estimator import Trips
+from roadeta.inference.history import GROUPS, SIZES_S, HistoryTimes, group_of, scaled
 from roadeta.inference.trained import TrainedModel
 from roadeta.roads.network import Network
 from roadeta.tables.times import parse_time
@@ -33,7 +34,6 @@ MOST_STEPS = 2_000_000  # for history, of fix-to-fix observations and feed rows,
 MOST_CASES = 60_000  # of each source, for everything else
 
 LEADS_S = (0, 0, 0, 900, 900, 1800, 3600, 86_400)  # how far ahead training cases are asked about, in turn
-SIZES_S = (45, 120, 300, 600, 1200)  # the ratio of true to expected time is taken within these bins
 FEWEST_PER_SIZE = 100
 
 
@@ -78,26 +78,26 @@ class Averages:
     """History, moved by live speeds unless their weights are zero, and scaled by how such answers turned out."""
 
     live_weights: Array  # [signals]
-    ratios: Array  # [size bins, 4]: of true to expected time: its mean, p10, p50 and p90
+    ratios: Array  # [GROUPS, SIZES_S, 4]: of true to expected time: its mean, p10, p50 and p90
 
     @classmethod
     def fit(cls, cases: "_Cases", live_weights: Array) -> "Averages":
         expected_s = cases.usual_s * np.exp(faded(cases.signals, cases.horizon_s) @ live_weights)
-        size, ratio = _size_bin(expected_s, cases.planned), cases.duration_s / expected_s
-        ratios = []
-        for index in range(2 * (len(SIZES_S) + 1)):
-            # A bin with too few cases borrows those of the nearest sizes.
-            distance = np.abs(size // 2 - index // 2) + 100 * (size % 2 != index % 2)
+        size, ratio = np.abs(np.log(expected_s[:, None] / SIZES_S)).argmin(1), cases.duration_s / expected_s
+        ratios = np.empty((GROUPS, len(SIZES_S), 4))
+        for group, index in np.ndindex(ratios.shape[:2]):
+            # A size with too few cases borrows those of the nearest sizes, and then of the nearest group.
+            distance = np.abs(size - index) + 100 * np.abs(cases.group - group)
             like = distance <= np.sort(distance)[:FEWEST_PER_SIZE][-1]
             mean = np.average(ratio[like], weights=expected_s[like])
-            ratios.append([mean, *np.quantile(ratio[like], list(QUANTILE_COLUMNS))])
-        return cls(live_weights, np.array(ratios))
+            ratios[group, index] = mean, *np.quantile(ratio[like], list(QUANTILE_COLUMNS))
+        return cls(live_weights, ratios)
 
     def route_times(self, trips: Trips, evidence: RecentSpeeds) -> Guess:
         expected_s = evidence.history.seconds(trips)
         if self.live_weights.any():
             expected_s *= np.exp(faded(evidence.signals(trips), trips.depart_at - trips.as_of) @ self.live_weights)
-        seconds = expected_s[:, None] * self.ratios[_size_bin(expected_s, trips.planned)]
+        seconds = scaled(expected_s, group_of(trips.planned, trips.under_way), self.ratios)
         return Guess(seconds[:, 0], seconds[:, 1:])
 
 
@@ -105,13 +105,14 @@ class Averages:
 class Trees:
     network: Network
     models: list[str]
-    mean_over_median: Array  # [size bins]
+    ratios: Array  # as of `Averages`, for the mean over the median
 
     def route_times(self, trips: Trips, evidence: RecentSpeeds) -> Guess:
         usual_s, calendar = evidence.history.seconds(trips), evidence.history.model.planning.calendar
         features = trees.tree_features(self.network, calendar, trips, usual_s, evidence.signals(trips))
         quantiles_s = trees.predict_trees(self.models, features, usual_s)
-        return Guess(quantiles_s[:, 1] * self.mean_over_median[_size_bin(usual_s, trips.planned)], quantiles_s)
+        mean_s, _, median_s, _ = scaled(usual_s, group_of(trips.planned, trips.under_way), self.ratios).T
+        return Guess(quantiles_s[:, 1] * mean_s / median_s, quantiles_s)
 
 
 @dataclass(frozen=True)
@@ -126,14 +127,14 @@ class Baselines:
 
     @property
     def estimators(self) -> dict[str, Baseline]:
-        network, (mean, _, median, _) = self.model.network, self.live_averages.ratios.T
+        network = self.model.network
         found: dict[str, Baseline] = {
             "speed_limits": SpeedLimits(network),
             "history": self.averages,
             "history_live": self.live_averages,
         }
         if self.tree_models and trees.has_lightgbm():
-            found["trees"] = Trees(network, self.tree_models, mean / median)
+            found["trees"] = Trees(network, self.tree_models, self.live_averages.ratios)
         return found
 
     def evidence(self, observations: pl.DataFrame | None) -> RecentSpeeds:
@@ -152,10 +153,9 @@ class Baselines:
 
     @classmethod
     def from_arrays(cls, model: TrainedModel, arrays: Mapping[str, Array]) -> "Baselines":
-        places = PlaceSeconds(*(arrays[name] for name in PlaceSeconds._fields))
         return cls(
             model,
-            HistoricalAverages(model, UsualTimes(places, Pace(*(arrays[name] for name in Pace._fields)))),
+            HistoricalAverages(model, HistoryTimes.of(arrays).usual),
             Averages(np.zeros_like(arrays["live_weights"]), arrays["ratios"]),
             Averages(arrays["live_weights"], arrays["live_ratios"]),
             json.loads(zlib.decompress(arrays["trees"].tobytes())),
@@ -168,7 +168,7 @@ class _Cases(NamedTuple):
     duration_s: Array
     usual_s: Array
     horizon_s: Array
-    planned: Array
+    group: Array
     signals: Array
     features: Array
 
@@ -241,15 +241,19 @@ def _describe_cases(
             usual_s, signals = history.seconds(trips), _recent(model, history, observations).signals(trips)
             features = trees.tree_features(model.network, model.planning.calendar, trips, usual_s, signals)
             horizon_s = trips.depart_at - trips.as_of
-            yield _Cases(rows["duration_s"].to_numpy(), usual_s, horizon_s, trips.planned, signals, features)
+            yield _Cases(
+                rows["duration_s"].to_numpy(),
+                usual_s,
+                horizon_s,
+                group_of(trips.planned, trips.under_way),
+                signals,
+                features,
+            )
 
 
 def _recent(model: TrainedModel, history: HistoricalAverages, observations: pl.DataFrame | None) -> RecentSpeeds:
-    if observations is None or observations.is_empty():
+    if observations is None or observations["standing"].all():
         return RecentSpeeds.nothing(history)
+    observations = observations.filter(~pl.col("standing"))
     duration_s, known_at = (observations[name].to_numpy() for name in ("duration_s", "known_at"))
     return RecentSpeeds.of(history, as_trips(observations, model), duration_s, known_at)
-
-
-def _size_bin(expected_s: Array, planned: Array) -> Array:
-    return 2 * np.digitize(expected_s, SIZES_S) + planned

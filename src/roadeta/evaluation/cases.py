@@ -17,15 +17,21 @@ IS_LOGGED_TRIP = pl.col("source") == "trips"
 
 
 def cases_of(day: Day) -> pl.LazyFrame:
-    """Every whole trip and feed row of a day."""
-    cases = pl.concat([day.trips(), day.labels().filter(IS_FEED)], how="diagonal")
+    """Every whole trip and feed row of a day, and the questions that are `derived` from them."""
+    given = pl.concat([day.trips(), day.labels().filter(IS_FEED)], how="diagonal").with_columns(derived=False)
+    cases = pl.concat([given, day.derived().with_columns(derived=True)], how="diagonal")
     return cases.filter(pl.col("duration_s") > 0, pl.col("segments").list.len() > 0)
 
 
-def sample_sources(cases: pl.DataFrame, most: int) -> pl.DataFrame:
-    """At most this many rows of each source, chosen by their values, so that two models are asked about the same."""
+def sample_sources(cases: pl.DataFrame, most: int, most_derived: int | None = None) -> pl.DataFrame:
+    """At most this many rows of each source, chosen by their values, so that two models are asked about the same.
+
+    Each kind of derived question gets `most_derived`, or a quarter as many.
+    """
     lot = pl.Series(hash_rows(cases.select("start_at", "duration_s")))
-    return cases.with_columns(lot=lot).filter(pl.col("lot").rank("ordinal").over("source") <= most).drop("lot")
+    place = pl.col("lot").rank("ordinal").over("source", "derived", "under_way", pl.col("planned") & pl.col("derived"))
+    limit = pl.when("derived").then(-(-most // 4) if most_derived is None else most_derived).otherwise(most)
+    return cases.with_columns(lot=lot).filter(place <= limit).drop("lot")
 
 
 def live_of(days: Sequence[Day]) -> pl.LazyFrame:
@@ -45,4 +51,6 @@ def as_trips(cases: pl.DataFrame, model: TrainedModel, lead_s: Array | float = 0
         planned=cases["planned"].to_numpy(),
         ends=cases.select(ENDS).to_numpy() if has_ends else np.full((len(cases), len(ENDS)), np.nan),
         snap_m=cases["snap_m"].to_numpy() if "snap_m" in cases.columns else np.zeros(len(cases), np.float32),
+        under_way=cases["under_way"].to_numpy(),
+        vehicle_key=cases["vehicle_key"].to_numpy(),
     )

@@ -13,7 +13,7 @@ import polars as pl
 from roadeta.core.metrics import QUANTILE_COLUMNS, Difference, paired_bootstrap
 from roadeta.core.observations import attribute_column
 from roadeta.core.settings.nightly import NightlySettings
-from roadeta.evaluation.assessment import SHARED_TRAFFIC_S, Assessment
+from roadeta.evaluation.assessment import MODEL, SHARED_TRAFFIC_S, Assessment
 from roadeta.evaluation.slices import MOST_LISTED_VALUES
 
 COVERAGE_PCT = 80.0  # of the p10 to p90 range
@@ -63,6 +63,10 @@ def decide(
     elif worse.high > settings.max_doubt_pct:
         objections.append(f"could be {worse.high:.1f}% worse, for all that {len(pairs):,} rows can tell")
     objections += _worse_slices(pairs, challenger.slice_names, settings, seed)
+    derived = (
+        judged.rows_of(MODEL, with_derived=True).filter("derived", _IS_ANSWERED) for judged in (challenger, champion)
+    )
+    objections += _worse_slices(_paired(*derived), ["kind"], settings, seed)
     if _is_miscalibrated(figures["coverage_pct"], figures["champion_coverage_pct"], len(pairs), settings):
         objections.append(f"its p10–p90 range held {figures['coverage_pct']:.0f}% of the time, not 80%")
     if (answered := len(challenger.rows) / len(champion.rows)) < LEAST_ANSWERED:
@@ -83,7 +87,7 @@ def decide(
 
 def _paired(challenger: pl.DataFrame, champion: pl.DataFrame) -> pl.DataFrame:
     """Rows are paired by their true times, since a new map numbers its segments anew."""
-    key = ["source", "start_at", "duration_s"]
+    key = ["source", "start_at", "duration_s", "planned", "under_way"]
     scores = {
         "error_s": (pl.col("eta_s") - pl.col("duration_s")).abs(),
         "covered": pl.col("duration_s").is_between("p10_s", "p90_s"),

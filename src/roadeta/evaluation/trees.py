@@ -10,6 +10,7 @@ from roadeta.core.calendar import SLOTS_PER_DAY, Calendar, slot_of
 from roadeta.core.metrics import QUANTILE_COLUMNS
 from roadeta.core.threads import thread_count
 from roadeta.inference.estimator import Trips
+from roadeta.inference.history import group_of
 from roadeta.roads.network import ROAD_CLASSES, Network
 
 FEWEST_ROWS = 200
@@ -50,7 +51,15 @@ def tree_features(network: Network, calendar: Calendar, trips: Trips, usual_s: A
     # Trees cut along axes only, so they are given the diagonals too.
     ends = [x0, y0, x1, y1, x0 + y0, x0 - y0, x1 + y1, x1 - y1, x1 - x0, y1 - y0, crow_m / np.maximum(length_m, 1)]
     history = [usual_s, usual_s / np.maximum(free_flow_s, 1), trips.depart_at - trips.as_of, signals]
-    columns = [*route, *class_shares, *ends, *day_and_time, *history, trips.planned, trips.attributes]
+    columns = [
+        *route,
+        *class_shares,
+        *ends,
+        *day_and_time,
+        *history,
+        group_of(trips.planned, trips.under_way),
+        trips.attributes,
+    ]
     return np.column_stack(columns).astype(np.float32)
 
 

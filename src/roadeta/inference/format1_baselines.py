@@ -1,4 +1,4 @@
-"""Gives the baselines of a format 1 model the present layout. Their answers stay the same."""
+"""Gives the baselines of a format 1 model the present layout."""
 
 from collections.abc import Mapping
 

@@ -1,16 +1,21 @@
-"""The planner that serves: learned costs, frozen for each part of the day."""
+"""The planner that serves: learned costs, frozen for each part of the day, and the bans of the hour."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array, pointers
-from roadeta.core.calendar import MOMENT_BAND, SLOT_S, Calendar, slot_of
+from roadeta.core.arrays import Array, owners, pointers, ranges
+from roadeta.core.calendar import BANDS, MOMENT_BAND, SLOT_S, Calendar, slot_of
 from roadeta.core.paths import Paths
 from roadeta.roads.routing.planner import Planner, Routes
 from roadeta.roads.routing.router import Router
 from roadeta.roads.routing.snap import Starts
+from roadeta.roads.timed_bans import TimedBans
+
+BANNED_S = 7200.0  # more than a way round costs, yet an end that has no other way is still reached
+MOST_REPLANS, MOST_PLANNERS = 3, 24
 
 
 class Costs(NamedTuple):
@@ -26,7 +31,8 @@ class Planning:
     router: Router
     costs: Costs
     calendar: Calendar
-    _planners: dict[int, Planner] = field(default_factory=dict)
+    typical_s: Array  # [segments]: as in the `Timetable`
+    _planners: dict[tuple[int, bytes], Planner] = field(default_factory=dict)
 
     def bands(self, depart_at: Array) -> Array:
         """The part of the day whose costs plan each departure."""
@@ -45,21 +51,82 @@ class Planning:
         share = ((before != own) * (1 - elapsed) + (after != own) * elapsed) / 2
         return np.where(before != own, before, after), share
 
-    def planner(self, band: int) -> Planner:
-        if band not in self._planners:
-            self._planners[band] = self.router.planner(self.costs.segment[band], self.costs.turn[band], self.costs.end)
-        return self._planners[band]
+    def planner_at(self, at: float, band: int) -> Planner:
+        """The one for a whole table, under the timed bans that are in force at this time."""
+        return self._planner(band, self._in_force(np.array([at]))[0].tobytes())
 
     def plan(self, depart_at: Array, ends: Array, starts: Starts | None = None, band: Array | None = None) -> Routes:
-        """`ends` are [routes, 4], as `ENDS`. The `band` defaults to that of the departure."""
+        """`ends` are [routes, 4], as `ENDS`. The `band` defaults to that of the departure.
+
+        A route that would reach a turn while it is banned is planned again, under all the bans of that moment too.
+        """
         band = self.bands(depart_at) if band is None else band
-        bands = np.flatnonzero(np.bincount(band, minlength=1)).tolist() or [0]
-        if len(bands) == 1:
-            return self.planner(bands[0]).plan(*ends.T, starts)
-        rows = [np.flatnonzero(band == each) for each in bands]
-        parts = [self.planner(int(band[own[0]])).plan(*ends[own].T, starts and starts.take(own)) for own in rows]
-        back = np.argsort(np.concatenate(rows))
-        ptr = pointers(np.concatenate([np.diff(part.paths.ptr) for part in parts]))
-        paths = Paths(ptr, *(np.concatenate([part.paths[column] for part in parts]) for column in (1, 2, 3)))
-        status, snap_m = (np.concatenate([part[column] for part in parts])[back] for column in (1, 2))
-        return Routes(paths.take(back), status, snap_m)
+        heeded = np.zeros((len(band), len(self._bans.hours)), bool)
+        routes = self._plan_under(heeded, ends, starts, band)
+        for _ in range(MOST_REPLANS if len(self._bans.turn) else 0):
+            route, at = self._breaches(routes.paths, depart_at)
+            met = heeded.copy()
+            np.logical_or.at(met, route, self._in_force(at))
+            if not len(rows := np.flatnonzero((met != heeded).any(axis=1))):
+                break
+            again = self._plan_under(met[rows], ends[rows], starts and starts.take(rows), band[rows])
+            kept, heeded = np.delete(np.arange(len(band)), rows), met
+            routes = _merged([kept, rows], [routes.take(kept), again])
+        return routes
+
+    def _plan_under(self, heeded: Array, ends: Array, starts: Starts | None, band: Array) -> Routes:
+        """`heeded` is [routes, schedules]: the timed bans to keep to."""
+        key = band + len(BANDS) * np.unique(heeded, axis=0, return_inverse=True)[1] if heeded.any() else band
+        if not len(key) or key.min() == key.max():
+            return self._planner(int(band.max(initial=0)), heeded.any(axis=0).tobytes()).plan(*ends.T, starts)
+        rows = [np.flatnonzero(key == each) for each in np.unique(key)]
+        return _merged(
+            rows, [self._plan_under(heeded[own], ends[own], starts and starts.take(own), band[own]) for own in rows]
+        )
+
+    def _breaches(self, paths: Paths, depart_at: Array) -> tuple[Array, Array]:
+        """The routes that take a turn while it is banned, going by typical times, and when they do."""
+        steps = np.flatnonzero(self._is_entered_timed[paths.segment])
+        route = np.searchsorted(paths.ptr, steps, side="right") - 1
+        steps, route = steps[steps > paths.ptr[route]], route[steps > paths.ptr[route]]
+        turn = self.router.network.turn_between(paths.segment[steps - 1], paths.segment[steps])
+        ban = np.searchsorted(self._bans.turn, turn).clip(max=len(self._bans.turn) - 1)
+        steps, route, ban = (values[self._bans.turn[ban] == turn] for values in (steps, route, ban))
+        ptr, before = ranges(paths.ptr[route], steps)
+        at = depart_at[route] + np.bincount(owners(ptr), self.typical_s[paths.segment[before]], len(route))
+        is_banned = self._in_force(at)[np.arange(len(at)), self._bans.schedule[ban]]
+        return route[is_banned], at[is_banned]
+
+    def _in_force(self, at: Array) -> Array:
+        """bool [times, schedules]"""
+        return self._bans.hours[:, self.calendar.week_slots(slot_of(at))].T
+
+    def _planner(self, band: int, heeded: bytes) -> Planner:
+        planners = self._planners
+        if (planner := planners.get((band, heeded))) is None:
+            turn_s = self.costs.turn[band].copy()
+            turn_s[self._bans.turn[np.frombuffer(heeded, bool)[self._bans.schedule]]] += BANNED_S
+            planner = self.router.planner(self.costs.segment[band], turn_s, self.costs.end)
+            if len(planners) >= MOST_PLANNERS:
+                for key in [key for key in list(planners) if any(key[1])]:
+                    planners.pop(key, None)
+            planners[band, heeded] = planner
+        return planner
+
+    @cached_property
+    def _bans(self) -> TimedBans:
+        return TimedBans.of(self.router.network)
+
+    @cached_property
+    def _is_entered_timed(self) -> Array:
+        """bool [segments]: a turn onto it has a timed ban."""
+        network = self.router.network
+        return np.bincount(network.turn_to[self._bans.turn], minlength=network.segment_count) > 0
+
+
+def _merged(rows: list[Array], parts: list[Routes]) -> Routes:
+    """The parts, each in its rows."""
+    ptr = pointers(np.concatenate([np.diff(part.paths.ptr) for part in parts]))
+    paths = Paths(ptr, *(np.concatenate([part.paths[column] for part in parts]) for column in (1, 2, 3)))
+    status, snap_m = (np.concatenate([part[column] for part in parts]) for column in (1, 2))
+    return Routes(paths, status, snap_m).take(np.argsort(np.concatenate(rows)))

@@ -181,7 +181,7 @@ class TrainedModel:
             )
         return cls(
             load_estimator(facts, groups, timetable),
-            Planning(router, Costs(**groups["costs"]), calendar),
+            Planning(router, Costs(**groups["costs"]), calendar, timetable.typical_s),
             Attributes(facts["attributes"], facts["default_attributes"]),
             Settings(**facts["settings"]),
             own["supersegment"],

@@ -83,6 +83,7 @@ class Run:
         tags: Mapping[str, str] | None = None,
         beats: int | None = None,
         once: bool = False,
+        sound: bool = True,
     ) -> Version:
         """Register the run's model, and set its `version`. `Registry.add` says which alias it gets."""
         self.log(metrics)
@@ -100,7 +101,7 @@ class Run:
             **{name: f"{metrics[name]:.2f}" for name in ("mae_s", "bad_pct", "coverage_pct") if name in metrics},
             **(tags or {}),
         }
-        version = self.registry.add(self.id, facts, promote=self.settings.promote, beats=beats, once=once)
+        version = self.registry.add(self.id, facts, promote=self.settings.promote, beats=beats, once=once, sound=sound)
         model.version = str(version.number)
         return version
 

@@ -95,17 +95,20 @@ class Registry:
         elif key in self.tags():
             self.client.delete_registered_model_tag(self.name, key)
 
-    def add(self, run_id: str, tags: dict[str, str], *, promote: bool, beats: int | None, once: bool) -> Version:
+    def add(
+        self, run_id: str, tags: dict[str, str], *, promote: bool, beats: int | None, once: bool, sound: bool = True
+    ) -> Version:
         """Register the model that a run has uploaded.
 
-        It becomes the champion if there is none, if `promote` is set, or if the version that it `beats` is still the
-        champion and there is no hold. With `once`, an earlier version with the same `inputs` tag stands in for it.
+        It becomes the champion if `promote` is set, if it is `sound` and there is none, or if the version that it
+        `beats` is still the champion and there is no hold.
+        With `once`, an earlier version with the same `inputs` tag stands in for it.
         """
         with self.changing() as recovered:
             if twin := _same_inputs(self.versions() if once else recovered, tags):
                 return self.find(twin.number)
             self._create()
-            pending = "promote" if promote else f"beats {beats}" if beats else "first"
+            pending = "promote" if promote else f"beats {beats}" if beats else "first" if sound else "unsound"
             source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
             created = self.client.create_model_version(self.name, source, run_id, tags | {"pending": pending})
             version = self.find(created.version)
@@ -154,6 +157,8 @@ class Registry:
         if pending == "promote":
             self._crown(version)
             self.set_tag(HOLD, None)
+        elif champion is None and pending == "unsound":
+            self.client.set_registered_model_alias(self.name, CHALLENGER, number)
         elif champion is None or (pending == f"beats {champion.number}" and HOLD not in self.tags()):
             self._crown(version)
         elif champion.number != version.number:

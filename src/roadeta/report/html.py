@@ -68,7 +68,7 @@ def _calibration_chart(shares: Mapping[float, float]) -> Chart:
 
 def _groups(slices: pl.DataFrame, model: TrainedModel) -> dict[str, list[dict[str, Any]]]:
     """Under a heading for each slice, the model's figures for each value, beside the best baseline's error."""
-    headings = {"kind": "Kind of data", "roads": "Roads on the route"}
+    headings = {"kind": "Kind of question", "roads": "Roads on the route"}
     for name, values in model.attributes.items():
         if len(values) <= MOST_LISTED_VALUES and not name.lower().endswith("_id"):
             headings[attribute_column(name)] = f"Attribute {name}"

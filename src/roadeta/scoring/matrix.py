@@ -90,7 +90,9 @@ def _by_table(
     places = Origins(origins.select("lat", "lon").to_numpy(), starts.under_way, vehicle_keys(origins))
 
     def times(band: Array) -> tuple[Array, Array, Array]:
-        table = plan_table(model.planning.planner(int(band[0])), *places.position.T, *destinations.T, starts)
+        table = plan_table(
+            model.planning.planner_at(conditions.at, int(band[0])), *places.position.T, *destinations.T, starts
+        )
         return table.status, *pair_times(model.estimator, table, places, destinations, Departure(*conditions[:4]))
 
     status, mean_s, distance_m = times(model.planning.bands(at))

@@ -32,6 +32,8 @@ def text(cells: pl.Series) -> pl.Series:
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if cells.dtype.is_integer():
         return cells.cast(pl.String)
+    if cells.dtype == pl.Duration:
+        return cells.dt.to_string("iso")
     if cells.dtype == pl.List:  # osmnx keeps a list where merged ways disagree
         return cells.cast(pl.List(pl.String)).list.join(";")
     return cells.cast(pl.String).str.strip_chars(_PADDING).replace("", None)

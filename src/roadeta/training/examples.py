@@ -75,7 +75,10 @@ def gather_examples(
     asked = pl.concat([logged.filter("planned").with_columns(by_ends=True), direct.filter(source="trips")])
     asked = _fill_in(asked, direct.filter(source="points"), kinds, len(logged), rng)
     rests = sample_rows(rests, max(UNDER_WAY_SHARE * len(asked), FEWEST_UNDER_WAY) / max(len(rests), 1), rng)
-    asked, given = pl.concat([asked, rests.filter("planned")]), pl.concat([given, rests.filter(~pl.col("planned")).drop("by_ends")])
+    asked, given = (
+        pl.concat([asked, rests.filter("planned")]),
+        pl.concat([given, rests.filter(~pl.col("planned")).drop("by_ends")]),
+    )
     feed_as_trips = sample_rows(feed, len(whole) / 2 / max(len(feed), 1), rng) if len(whole) > len(feed) / 100 else feed
     given = pl.concat([given, feed_as_trips], how="diagonal")
     return ExampleFrames(pl.concat([*spans, feed]), given, asked)

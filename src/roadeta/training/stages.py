@@ -113,7 +113,7 @@ class Trainer:
         self.progress("planner", 0, 0)
         dataset = state.dataset
         costs = learn_costs(state.estimator(FOLDS), router, dataset.attributes.default_codes, dataset.driven, self.rng)
-        planning = Planning(router, costs, dataset.timetable.calendar)
+        planning = Planning(router, costs, dataset.timetable.calendar, dataset.timetable.typical_s)
         dataset = dataset.replanned(planning)
         shape = within_reach(state.shape, dataset.learned(dataset.trips()), router.network)
         state = self._with_season(replace(state, dataset=dataset, shape=shape))

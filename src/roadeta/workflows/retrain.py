@@ -68,9 +68,10 @@ def _one_night(settings: Settings, compute: Compute, progress: Progress) -> Outc
         # Last, so that a run that dies before it has told anyone leaves the telling to the next.
         warnings, is_news = record_faults(intake, registry)
         added = [version.number for version in registry.versions()[len(before) :]]
-        row = {"action": action, "version": max(added, default=None), "champion": registry.find("champion").number}
-    frame = pl.DataFrame([row], schema_overrides={"version": pl.Int64})
-    return Outcome(frame, [*notes, *warnings], needs_attention=is_news)
+        champion = registry.champion()
+        row = {"action": action, "version": max(added, default=None), "champion": champion and champion.number}
+    frame = pl.DataFrame([row], schema_overrides={"version": pl.Int64, "champion": pl.Int64})
+    return Outcome(frame, [*notes, *warnings], needs_attention=is_news or champion is None)
 
 
 def _first_training(intake: Intake, router: Router, compute: Compute, progress: Progress) -> list[str]:
@@ -120,7 +121,8 @@ class Challenge:
             if defence := self._defend(parent, run):
                 reference, standard = self._reference()
                 model = self._fit(days[:-1], parent, run)
-                attack = assess(model, days[-1:], progress=self.progress)
+                attack = assess(model, days[-1:], choose=True, progress=self.progress)
+                model = model.answering_by(attack.methods)
                 decision, metrics = decide(attack, defence, settings.nightly, settings.seed, standard), attack.metrics
                 tags |= {"gate.day": days[-1].date.isoformat(), "gate.reference": str(reference.number)}
                 if decision.keeps_reference:

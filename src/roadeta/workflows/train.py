@@ -57,17 +57,21 @@ def train_on(
         model, dropped = fitted.model, dropped + Counter(fitted.dropped)
         run.log_data(days, dropped)
         earlier = days[: len(days) - len(fitted.validation)] or days
-        assessment = assess(fitted.held_out, fitted.validation, earlier, progress=progress)
+        assessment = assess(fitted.held_out, fitted.validation, earlier, choose=True, progress=progress)
+        model, loses = model.answering_by(assessment.methods), assessment.loses_to_history
         progress("Registering", 0, 0)
         model.baselines = fit_baselines(model, days).to_arrays()
         write_report(report := Path(scratch, "report.html"), assessment, model, dropped)
         run.log_file(report)
-        version = run.register(model, days, fitted.metrics | assessment.metrics)
+        version = run.register(model, days, fitted.metrics | assessment.metrics, sound=not loses)
     notes = [*(f"Dropped {count:,} {reason}." for reason, count in dropped.most_common()), *assessment.notes]
     if settings.report:
         write_report(settings.report, assessment, model, dropped)
         notes.append(f"Report: {settings.report}")
-    return Outcome(assessment.summary, [*notes, _registered(settings.name, version)], show_frame=True)
+    if held_back := loses and not version.is_champion:
+        notes.append("The model loses to historical averages. Check the data, or give --promote to use it anyway.")
+    notes.append(_registered(settings.name, version))
+    return Outcome(assessment.summary, notes, show_frame=True, needs_attention=held_back)
 
 
 def _registered(name: str, version: Version) -> str:

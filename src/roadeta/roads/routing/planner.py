@@ -23,6 +23,9 @@ class Routes(NamedTuple):
     status: Array  # uint8: a `Status`
     snap_m: Array  # float32: the greater of the two distances from an end to its road
 
+    def take(self, rows: Array) -> "Routes":
+        return Routes(self.paths.take(rows), self.status[rows], self.snap_m[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Planner:
