@@ -3,15 +3,17 @@
 A **slot** is a five-minute interval, counted from 1970. A **moment** is a slot's local time and kind of day.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import cache, lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from roadeta.core.arrays import Array
+from roadeta.core.days_off import national_list, year_in
 
 SLOT_S = 300
 SLOTS_PER_DAY = 288
@@ -20,6 +22,7 @@ DAY_STARTS = timedelta(hours=4)
 # Kinds 0 to 6 are Monday to Sunday as working days, 7 to 13 the same as weekend days, and 14 is a public holiday.
 HOLIDAY = 14
 KINDS = HOLIDAY + 1
+MIDWEEK = 2  # a weekend day that is worked passes for a Wednesday
 # The kinds come twice: before a working day, then before a day off, when people stay out late.
 MOMENTS = 2 * KINDS * SLOTS_PER_DAY
 WEEKDAY_FEATURES = 8  # the last of a moment's: each weekday, and a holiday
@@ -68,10 +71,33 @@ MOMENT_HOUR = _off * 24 + _slot // 12  # [moments]: 48 hours, of working days an
 
 @dataclass(frozen=True)
 class Calendar:
-    """A place's local time, weekends and public holidays."""
+    """A place's local time, weekends and public holidays, and the user's own exceptions."""
 
     zone: str
-    country: str
+    country: str  # ISO 3166 code, or ""
+    region: str = ""  # ISO 3166-2 code without the country, or ""
+    days_off: frozenset[date] = frozenset()
+    working_days: frozenset[date] = frozenset()
+    as_listed: bool = False  # as models of release 0.1.0 learned: the national list as it stands, no make-up days
+
+    @classmethod
+    def from_json(cls, facts: dict[str, Any]) -> "Calendar":
+        if "region" not in facts:
+            return cls(facts["zone"], facts["country"], as_listed=True)
+        off, working = (frozenset(map(date.fromisoformat, facts[name])) for name in ("days_off", "working_days"))
+        return cls(facts["zone"], facts["country"], facts["region"], off, working)
+
+    def to_json(self) -> dict[str, Any]:
+        facts = {"zone": self.zone, "country": self.country}
+        days = {"days_off": sorted(map(str, self.days_off)), "working_days": sorted(map(str, self.working_days))}
+        return facts if self.as_listed else {**facts, "region": self.region, **days}
+
+    def describe(self) -> str:
+        place = f"{self.country}-{self.region}" if self.region else self.country
+        holidays = f"the public holidays of {place}" if place else "no public holidays"
+        own = {"off": len(self.days_off), "of work": len(self.working_days)}
+        added = " and ".join(f"{count:,} day{'s' * (count > 1)} {what}" for what, count in own.items() if count)
+        return f"Local time is {self.zone}, with {holidays}{f', and {added} of your own' if added else ''}."
 
     def kinds(self, slots: Array) -> Array:
         """The kind of day that each slot lies in."""
@@ -79,36 +105,46 @@ class Calendar:
 
     def moments(self, slots: Array) -> Array:
         """int16: the moment of each slot."""
-        if not len(slots):
-            return np.zeros(0, np.int16)
-        first, last = int(slots.min()), int(slots.max())
-        if last - first < len(slots):
-            distinct, which = np.arange(first, last + 1), slots - first
-        else:
-            distinct, which = np.unique(slots, return_inverse=True)
-        # Clocks change on quarter hours, so the three slots of one follow each other in local time too.
-        return np.array([_quarter_moment(self, slot // 3) + slot % 3 for slot in distinct.tolist()], np.int16)[which]
+        return _by_quarter(slots, partial(_quarter_moment, self))
+
+    def week_slots(self, slots: Array) -> Array:
+        """int16: where each slot lies in the local civil week, from 0 on Monday at 00:00 to 2015."""
+        return _by_quarter(slots, partial(_quarter_week_slot, self.zone))
+
+
+def _by_quarter(slots: Array, first_of: Callable[[int], int]) -> Array:
+    """Clocks change on quarter hours, so the three slots of one follow each other in local time too."""
+    if not len(slots):
+        return np.zeros(0, np.int16)
+    first, last = int(slots.min()), int(slots.max())
+    if last - first < len(slots):
+        distinct, which = np.arange(first, last + 1), slots - first
+    else:
+        distinct, which = np.unique(slots, return_inverse=True)
+    return np.array([first_of(slot // 3) + slot % 3 for slot in distinct.tolist()], np.int16)[which]
 
 
 @lru_cache(100_000)
 def _quarter_moment(calendar: Calendar, quarter: int) -> int:
     local = datetime.fromtimestamp(quarter * 3 * SLOT_S, ZoneInfo(calendar.zone)) - DAY_STARTS
-    today, tomorrow = (_kind(local.date() + timedelta(days), calendar.country) for days in (0, 1))
+    today, tomorrow = (_kind(local.date() + timedelta(days), calendar) for days in (0, 1))
     return (today + KINDS * (tomorrow >= 7)) * SLOTS_PER_DAY + (local.hour * 4 + local.minute // 15) * 3
 
 
-def _kind(day: date, country: str) -> int:
-    days_off = _holidays(country)
-    if day.weekday() in days_off.weekend:
-        return 7 + day.weekday()
-    return HOLIDAY if day in days_off else day.weekday()
+@lru_cache(100_000)
+def _quarter_week_slot(zone: str, quarter: int) -> int:
+    local = datetime.fromtimestamp(quarter * 3 * SLOT_S, ZoneInfo(zone))
+    return local.weekday() * SLOTS_PER_DAY + (local.hour * 4 + local.minute // 15) * 3
 
 
-@cache
-def _holidays(country: str) -> Any:
-    import holidays
-
-    try:
-        return holidays.country_holidays(country)
-    except NotImplementedError:  # no country, or one that the library does not know
-        return holidays.HolidayBase()
+def _kind(day: date, calendar: Calendar) -> int:
+    if calendar.as_listed:
+        listed = national_list(calendar.country)
+        is_weekend, is_holiday, is_worked = day.weekday() in listed.weekend, day in listed, False
+    else:
+        year, is_own = year_in(calendar.country, calendar.region, day.year), day in calendar.days_off
+        is_weekend, is_holiday = day in year.weekends, is_own or day in year.holidays
+        is_worked = day in calendar.working_days or (is_weekend and day in year.make_up_days and not is_own)
+    if is_weekend:
+        return MIDWEEK if is_worked else 7 + day.weekday()
+    return HOLIDAY if is_holiday and not is_worked else day.weekday()

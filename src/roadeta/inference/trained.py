@@ -124,7 +124,7 @@ class TrainedModel:
             "version": self.version,
             "seen_since": self.seen_since,
             "seen_until": self.seen_until,
-            "calendar": asdict(timetable.calendar),
+            "calendar": timetable.calendar.to_json(),
             "centre": timetable.centre,
             "attributes": self.attributes,
             "default_attributes": self.default_attributes,
@@ -149,7 +149,7 @@ class TrainedModel:
         for name, values in stored.items():
             group, _, part = name.partition("/")
             groups[group][part] = values
-        own, calendar = groups["model"], Calendar(**facts["calendar"])
+        own, calendar = groups["model"], Calendar.from_json(facts["calendar"])
         timetable = Timetable(router.network, calendar, own["typical_s"], tuple(facts["centre"]))
         load_estimator = _load_estimator
         if facts["format"] == 1:

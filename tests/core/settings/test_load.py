@@ -35,6 +35,9 @@ def test_an_unknown_key_suggests_the_nearest(key, nearest):
     [
         "seed=x",
         "timezone=Mars/Base",
+        "calendar.zone=Mars/Base",
+        "calendar.country=England",
+        "calendar.days_off=[Easter]",
         "gnn.layer=big",
         "quantile=[0.5, 95]",
         "bbox=1,2,3",

@@ -5,27 +5,21 @@ from datetime import date, datetime
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from roadeta.core.settings.calendar import CalendarSettings, Zone
 from roadeta.core.settings.cluster import ClusterSettings
 from roadeta.core.settings.learning import GnnSettings, TrainingSettings
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.settings.nightly import NightlySettings
 from roadeta.core.settings.roads import RoadSettings
 from roadeta.core.settings.routing import RoutingSettings
-from roadeta.core.settings.section import Section
+from roadeta.core.settings.section import OneOrMany, Section, as_list
 
 # The settings that name files to read, and to write.
 INPUTS = ("map", "points", "trips", "feed", "stops", "queries", "places", "to", "live")
 OUTPUTS = ("out", "turns_out", "report")
-
-
-def _as_list(value: Any) -> Any:
-    if value is None:
-        return []
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -33,14 +27,7 @@ def _split_at_commas(value: Any) -> Any:
 
 
 def _attribute_pairs(value: Any) -> Any:
-    return [f"{name}={given}" for name, given in value.items()] if isinstance(value, dict) else _as_list(value)
-
-
-def _known_zone(name: str) -> str:
-    try:
-        return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        raise ValueError("it is not a time zone such as Europe/Berlin or UTC") from None
+    return [f"{name}={given}" for name, given in value.items()] if isinstance(value, dict) else as_list(value)
 
 
 def _known_encoding(name: str) -> str:
@@ -56,7 +43,6 @@ def _shared(section: type[Section]) -> Any:
     return Field(default_factory=cache(section))
 
 
-OneOrMany = BeforeValidator(_as_list)
 CommaSeparated = BeforeValidator(_split_at_commas)
 Source = Any  # a file, folder, glob or s3:// URL, or a Polars, pandas or GeoPandas frame
 Time = datetime | date | float | str
@@ -86,13 +72,13 @@ class Settings(Section):
     attribute: Annotated[list[str], BeforeValidator(_attribute_pairs)] = []
     """Column names in training; `COLUMN=VALUE` in scoring."""
     since: Time | None = None
-    """Use no data from before this time."""
+    """Use no data from before this time. A date means its local midnight."""
     until: Time | None = None
-    """Use no data from this time on."""
+    """Use no data from this time on. A date means its local midnight."""
     exclude: Annotated[list[date], OneOrMany] = []
     """Local days to leave out."""
-    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
-    """The zone of times that have no offset, such as `Europe/Berlin`. The default is the map's."""
+    timezone: Zone | None = None
+    """The zone in which to read times that have no offset, and to write times. The default is the map's."""
     promote: bool = False
     """Make the new version the champion."""
     seed: int = Field(0, ge=0, lt=2**32)
@@ -153,6 +139,7 @@ class Settings(Section):
     trials: int = Field(8, ge=1)
     """How many settings `tune` tries."""
 
+    calendar: CalendarSettings = _shared(CalendarSettings)
     roads: RoadSettings = _shared(RoadSettings)
     routing: RoutingSettings = _shared(RoutingSettings)
     matching: MatchSettings = _shared(MatchSettings)
