@@ -19,7 +19,7 @@ from roadeta.inference.trained import TrainedModel
 from roadeta.registry.folder import FORMAT, TRAINED, read_model, write_record
 
 _PACKAGE = Path(__file__).parents[1]
-_NOT_FOR_SCORING = {"jinja2", "osmium", "osmnx", "ray", "rich", "typer", "tzfpy", "xlsxwriter"}
+_NOT_FOR_SCORING = {"citiespy", "jinja2", "osmium", "osmnx", "ray", "rich", "typer", "tzfpy", "xlsxwriter"}
 
 _COORDINATES = (*ENDS, "lat", "lon")
 # MLflow drops the columns that a signature lacks, and its own types refuse zoned times, and ids that are numbers.
