@@ -53,6 +53,20 @@ def test_a_map_that_covers_little_of_the_data_is_a_warning(town, points):
     assert "are on the map, and the rest" in findings(town, "warning", points=moved)
 
 
+def test_it_says_which_calendar_it_keeps(town):
+    said = findings(town, "info", trips=town.trips, timezone="UTC", calendar={"region": "BY", "days_off": "2030-01-02"})
+    assert f"Local time is {town.timezone}, with the public holidays of DE-BY, and 1 day off of your own." in said
+    assert "are read in UTC, as you set" in said
+
+
+def test_the_rush_hour_is_judged_in_local_time_whatever_zone_the_log_is_written_in(town, points):
+    written = points.with_columns(
+        pl.col("timestamp").dt.convert_time_zone("America/Noronha").dt.replace_time_zone(None)
+    )
+    assert "rush hour" not in findings(town, "warning", points=written, timezone="America/Noronha")
+    assert "were read in Europe/Berlin. If that is wrong" in findings(town, "warning", points=written)
+
+
 def test_a_rush_hour_at_night_is_a_warning(town, points):
     shifted = points.with_columns(pl.col("timestamp").dt.offset_by("-5h"))
     assert "rush hour at 0" in findings(town, "warning", points=shifted)

@@ -196,3 +196,13 @@ def test_days_with_the_first_releases_fingerprints_are_neither_new_nor_checked(d
 
 def test_the_python_function_returns_what_was_done(depot):
     assert roadeta.retrain(config=depot.config).to_dicts() == [{"action": "nothing", "version": None, "champion": 1}]
+
+
+def test_a_champion_that_keeps_another_zone_lends_no_weights(depot, monkeypatch):
+    def fit_model(*_, warm_start, **__):
+        raise InputError(f"warm: {warm_start is not None}")
+
+    monkeypatch.setattr("roadeta.workflows.retrain.fit_model", fit_model)
+    for zone, is_warm in (("Europe/Berlin", True), ("Europe/London", False)):
+        with pytest.raises(InputError, match=f"warm: {is_warm}"):
+            depot.land(3).night(f"calendar.zone={zone}")

@@ -55,7 +55,7 @@ def about_table(sample: Sample, network: Network, settings: Settings, zone: str)
     elif kind == "trips":
         yield from _about_durations(sample, network, settings)
     yield from _about_place(sample, network, settings)
-    yield from _about_clock(sample, network, zone)
+    yield from _about_clock(sample, network, settings, zone)
 
 
 def about_renames(settings: Settings) -> Iterator[Finding]:
@@ -160,7 +160,7 @@ def _about_place(sample: Sample, network: Network, settings: Settings) -> Iterat
         yield Finding(kind, "warning", f"Only {share:.1%} are on the map, and the rest are not used. Is it too small?")
 
 
-def _about_clock(sample: Sample, network: Network, zone: str) -> Iterator[Finding]:
+def _about_clock(sample: Sample, network: Network, settings: Settings, zone: str) -> Iterator[Finding]:
     """Times read in the wrong zone move the day's traffic into the night."""
     hour, speed = pl.col("hour"), pl.col("speed")
     hour_of = local(pl.col("time"), zone).dt.hour().alias("hour")
@@ -175,7 +175,7 @@ def _about_clock(sample: Sample, network: Network, zone: str) -> Iterator[Findin
         sign = f"There is a rush hour at {busiest:02}:00: no other hour has as many rows."
     else:
         return
-    advice = f"Is {zone} the right time zone? Times in UTC need a Z or an offset, or to be Unix time."
+    advice = f"Times without an offset were read in {settings.timezone or zone}. If that is wrong, set --timezone."
     yield Finding(sample.kind, "warning", f"{sign} {advice}")
 
 

@@ -157,6 +157,7 @@ def data_fingerprint(days: Sequence[Day]) -> str:
 def inputs_fingerprint(days: Sequence[Day], settings: Settings) -> str:
     """A hash of all that decides what a training makes of these days."""
     learning = settings.model_dump(include={"seed", "gnn", "training", "routing", "nightly"})
+    learning |= settings.model_dump(include={"calendar"}, exclude_defaults=True)  # so that stored hashes still match
     return digest([data_fingerprint(days), learning])
 
 

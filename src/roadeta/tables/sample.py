@@ -10,8 +10,8 @@ from roadeta.core.settings import Settings, Source
 from roadeta.tables import formats
 from roadeta.tables.header import Wanted
 from roadeta.tables.kinds import KINDS
+from roadeta.tables.period import period
 from roadeta.tables.read import list_parts, read_chunks
-from roadeta.tables.times import parse_time
 
 MAX_FILES = 1_000
 MAX_ROWS = 10_000_000
@@ -37,18 +37,17 @@ class Sample:
 
 
 def take_sample(source: Source, kind: str, settings: Settings, zone: str) -> Sample:
-    """Read up to `MAX_ROWS` rows of up to `MAX_FILES` files, the last file first."""
+    """Read up to `MAX_ROWS` rows of up to `MAX_FILES` files, the last file first. `zone` is the place's."""
     parts = list_parts(source)
     chosen = parts[:: -(len(parts) // (MAX_FILES + 1) + 1)]
-    since = -float("inf") if settings.since is None else parse_time(settings.since, zone)
-    until = float("inf") if settings.until is None else parse_time(settings.until, zone)
+    since, until = period(settings, zone)
     time = pl.col("timestamp" if kind in ("points", "feed") else "depart_at")
 
     quarters, runs, notes, dropped = [], [], [], Counter[str]()
     vehicles: set[str] = set()
     rows = rows_read = 0
     is_whole = len(chosen) == len(parts)
-    for table in read_chunks(chosen, kind, settings, zone, settings.attribute):
+    for table in read_chunks(chosen, kind, settings, settings.timezone or zone, settings.attribute):
         if rows_read >= MAX_ROWS:
             is_whole = False
             break

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array
-from roadeta.core.calendar import SLOT_S, Calendar
+from roadeta.core.calendar import SLOT_S
 from roadeta.core.observations import Day
 from roadeta.core.settings import Settings
 from roadeta.history.features import FOLDS, History
@@ -17,6 +17,7 @@ from roadeta.inference.observations import Attributes, timed_observations
 from roadeta.inference.planning import Planning
 from roadeta.inference.trained import TrainedModel
 from roadeta.roads.network import Network
+from roadeta.roads.place import calendar_of
 from roadeta.roads.timed_paths import TimedPaths, Timetable, join
 from roadeta.training.examples import ends_of, find_attributes, gather_examples
 from roadeta.training.job import Examples
@@ -56,7 +57,7 @@ class Dataset:
     ) -> "Dataset":
         attributes = find_attributes(days, settings.attribute)
         examples = gather_examples(days, network, settings.attribute, rng)
-        calendar = Calendar(settings.timezone or network.timezone, network.country)
+        calendar = calendar_of(network, settings)
         centre = parent.estimator.timetable.centre if parent else network.centre
         timetable = Timetable(network, calendar, _typical_s(network), centre)
         spans, given, asked = (timed_observations(frame, timetable, attributes) for frame in examples)

@@ -7,6 +7,7 @@ from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.matching.findings import Finding, about_attributes, about_renames, about_table
 from roadeta.roads.network import Network
+from roadeta.roads.place import calendar_of
 from roadeta.roads.sources import load_network
 from roadeta.tables.sample import take_sample
 
@@ -39,11 +40,12 @@ def _require_data(settings: Settings) -> None:
 
 
 def _findings(settings: Settings, network: Network, progress: Progress) -> list[Finding]:
-    zone = settings.timezone or network.timezone
-    origin = "as you set" if settings.timezone else "the map's"
+    calendar = calendar_of(network, settings)
+    zone, origin = calendar.zone, "as you set" if settings.timezone else "the map's"
     findings = [
         Finding("map", "info", f"{network.segment_count:,} segments, {network.length_m.sum() / 1000:,.0f} km in all."),
-        Finding("map", "info", f"Times without an offset are read in {zone}, {origin}."),
+        Finding("map", "info", calendar.describe()),
+        Finding("map", "info", f"Times without an offset are read in {settings.timezone or zone}, {origin}."),
         *about_renames(settings),
     ]
     sources = {kind: getattr(settings, kind) for kind in DRIVING if getattr(settings, kind)}

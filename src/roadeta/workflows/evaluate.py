@@ -10,6 +10,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
+from roadeta.core.settings.calendar import CalendarSettings
 from roadeta.evaluation.assess import assess
 from roadeta.evaluation.assessment import HORIZONS
 from roadeta.inference.trained import TrainedModel
@@ -31,9 +32,8 @@ def evaluate(settings: Settings, progress: Progress = silent, *, title: str = ""
     model = load_predictor(settings, progress).model
     given = given_values(model, settings)
     as_in_training = {"matching": model.settings.matching, "routing": model.settings.routing}
-    reading = settings.model_copy(
-        update=as_in_training | {"attribute": list(model.attributes), "timezone": settings.timezone or model.zone}
-    )
+    local = {"calendar": CalendarSettings(zone=model.zone)}
+    reading = settings.model_copy(update={**as_in_training, **local, "attribute": list(model.attributes)})
     days, dropped = observe_days(reading, model.network, model.router, progress)
     lead_s = None if settings.lead is None else 60 * settings.lead
     live = _read_live(reading, model, days, lead_s or 0, dropped, progress)
@@ -67,8 +67,8 @@ def _read_live(
         return schema_with(settings.attribute).to_frame().lazy()
     progress("Matching live data", 0, 0)
     zone = settings.timezone or model.zone
-    since = parse_time(days[0].date, zone) - max(lead_s, *HORIZONS.values()) - model.live_window_s
-    until = parse_time(days[-1].date + timedelta(days=1), zone)
+    since = parse_time(days[0].date, model.zone) - max(lead_s, *HORIZONS.values()) - model.live_window_s
+    until = parse_time(days[-1].date + timedelta(days=1), model.zone)
     observations, unused = observe_live(
         settings.live, model.network, model.router, settings, zone, settings.attribute, since, until
     )

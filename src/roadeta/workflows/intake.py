@@ -4,13 +4,11 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from math import inf
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from roadeta.checks.days import Fault, check_days
-from roadeta.core.calendar import Calendar
 from roadeta.core.errors import InputError
 from roadeta.core.observations import SOURCE, Day
 from roadeta.core.outcome import Progress
@@ -19,7 +17,9 @@ from roadeta.matching.days import is_known
 from roadeta.matching.disk_partitions import Mapper
 from roadeta.registry.locks import digest
 from roadeta.registry.versions import Registry
+from roadeta.roads.place import calendar_of
 from roadeta.roads.routing.router import Router
+from roadeta.tables.period import period
 from roadeta.tables.read import list_parts
 from roadeta.tables.times import parse_time
 from roadeta.workflows.observe import observe_days
@@ -44,7 +44,8 @@ def take_in(
 ) -> Intake:
     """Observe and check the window's days. `known` holds the fingerprints of those that the champion has used."""
     network = router.network
-    zone = settings.timezone or network.timezone
+    calendar = calendar_of(network, settings)
+    zone = calendar.zone
     read = _in_period(settings, zone, max(known, default=None))
     unreadable: dict[str, str] = {}
     while True:
@@ -55,12 +56,12 @@ def take_in(
             read, file = _without_culprit(read, error, len(unreadable))
             unreadable[file] = str(error)
 
-    if days and settings.until is None and _has_only_begun(days[-1], zone):
+    if days and settings.until is None and _has_only_begun(days[-1], zone, settings.timezone or "UTC"):
         days.pop()
     days = [day for day in days if (days[-1].date - day.date).days < settings.nightly.window_days]
     progress("Checking days", 0, 0)
     trusted = {day.date for day in days if is_known(day.fingerprint, known.get(day.date), by_rows_alone=True)}
-    faults = check_days(days, trusted, network, Calendar(zone, network.country), settings.nightly)
+    faults = check_days(days, trusted, network, calendar, settings.nightly)
     return Intake(read, [day for day in days if day.date not in faults], dropped, faults, unreadable)
 
 
@@ -92,12 +93,12 @@ def record_faults(intake: Intake, registry: Registry) -> tuple[list[str], bool]:
 
 def _in_period(settings: Settings, zone: str, last_known: date | None) -> Settings:
     """End at the last midnight, and start early enough for the window, whose end only the data can tell."""
-    until = min(time.time(), inf if settings.until is None else parse_time(settings.until, zone))
-    today = datetime.fromtimestamp(until, ZoneInfo(zone)).date()
+    start, end = period(settings, zone)
+    today = datetime.fromtimestamp(min(time.time(), end), ZoneInfo(zone)).date()
     since = settings.since
     if last_known:
         earliest = parse_time(min(today, last_known) - timedelta(days=settings.nightly.window_days + 2), zone)
-        since = earliest if since is None or parse_time(since, zone) < earliest else since
+        since = earliest if start < earliest else since
     return settings.model_copy(update={"since": since, "until": today})
 
 
@@ -112,11 +113,13 @@ def _without_culprit(settings: Settings, error: InputError, removed: int) -> tup
     raise error
 
 
-def _has_only_begun(day: Day, zone: str) -> bool:
-    """Whether the log's last day is the tail of the file before it, or stops where files cut by UTC days do."""
+def _has_only_begun(day: Day, zone: str, log_zone: str) -> bool:
+    """Whether the log's last day is the tail of the file before it, or stops where a day of another zone does."""
     starts = pl.concat([day.labels().select("start_at"), day.trips().select("start_at")])
     last = starts.max().collect().item()
     if last is None:
         return False
     midnight, next_midnight = parse_time(day.date, zone), parse_time(day.date + timedelta(days=1), zone)
-    return last - midnight < SPILL_S or (-last % 86_400 <= 900 and next_midnight - last > 3 * 3600)
+    clocks = (datetime.fromtimestamp(last, ZoneInfo(other)) for other in ("UTC", log_zone))
+    is_cut = any(-(60 * (60 * clock.hour + clock.minute) + clock.second) % 86_400 <= 900 for clock in clocks)
+    return last - midnight < SPILL_S or (is_cut and next_midnight - last > 3 * 3600)

@@ -15,6 +15,7 @@ from roadeta.matching.disk_partitions import DiskPartitions, Mapper, disk_partit
 from roadeta.matching.drop_counts import nothing_matched
 from roadeta.matching.passages import Matched, PassageFinder
 from roadeta.roads.network import Network
+from roadeta.roads.place import zone_of
 from roadeta.roads.sources import load_network
 from roadeta.tables.read import read_chunks, read_table
 from roadeta.tables.times import local
@@ -48,7 +49,7 @@ def match(settings: Settings, progress: Progress = silent) -> Outcome:
 def _match(settings: Settings, progress: Progress, run: Mapper) -> Outcome:
     progress("Building the network", 0, 0)
     network = load_network(settings)
-    zone, summary, kept = settings.timezone or network.timezone, Summary(), []
+    zone, summary, kept = settings.timezone or zone_of(network, settings), Summary(), []
 
     def chunks(spill: DiskPartitions) -> Iterator[pl.DataFrame]:
         jobs = _batches(settings, zone, spill, summary, progress)

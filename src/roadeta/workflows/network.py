@@ -6,6 +6,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.roads.export import segment_layer, segment_table, turn_layer
+from roadeta.roads.place import zone_of
 from roadeta.roads.sources import load_network
 from roadeta.tables.files import is_name
 from roadeta.tables.write import GEO_ENDINGS, atomic_path, check_out, write_geo
@@ -22,7 +23,7 @@ def network(settings: Settings, progress: Progress = silent) -> Outcome:
     built = load_network(settings)
     notes = [
         f"{built.segment_count:,} segments ({built.length_m.sum() / 1000:,.0f} km) and {built.turn_legal.sum():,} "
-        f"legal turns, in the time zone {built.timezone}.",
+        f"legal turns, in the time zone {zone_of(built, settings)}.",
         *(f"Dropped {count:,} {reason}." for reason, count in built.dropped.items()),
     ]
     if settings.map is None:

@@ -7,7 +7,6 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from datetime import date, timedelta
 from importlib.metadata import version
-from math import inf
 from pathlib import Path
 
 import polars as pl
@@ -25,7 +24,9 @@ from roadeta.matching.observe import TIME_COLUMN, Observed, read_rows
 from roadeta.matching.points import PERIOD_S, warm_up_s
 from roadeta.registry.locks import digest
 from roadeta.roads.network import Network
+from roadeta.roads.place import zone_of
 from roadeta.roads.routing.router import Router
+from roadeta.tables.period import period
 from roadeta.tables.read import read_table
 from roadeta.tables.times import local, parse_time
 from roadeta.tables.write import atomic_path
@@ -39,7 +40,7 @@ def observe_days(
     settings: Settings, network: Network, router: Router, progress: Progress = silent, run: Mapper = map
 ) -> tuple[list[Day], Counter[str]]:
     """The days of `settings.points`, `trips` and `feed`, in order, and the count of all dropped rows by reason."""
-    zone = settings.timezone or network.timezone
+    zone = zone_of(network, settings)
     # Models store fingerprints, so the release and its defaults are left out of those, and only name the cached folder.
     recipe = f"{network.fingerprint} {_shaping(settings, with_defaults=False)}"
     release = digest(FORMAT, version("roadeta"), _shaping(settings, with_defaults=True))
@@ -85,7 +86,7 @@ def _shaping(settings: Settings, *, with_defaults: bool) -> str:
 def _read_stops(settings: Settings, zone: str, dropped: Counter[str]) -> pl.DataFrame | None:
     if settings.stops is None:
         return None
-    table = read_table(settings.stops, "stops", settings, zone)
+    table = read_table(settings.stops, "stops", settings, settings.timezone or zone)
     dropped.update(table.dropped)
     return table.frame
 
@@ -94,13 +95,13 @@ def _spill_by_day(
     settings: Settings, zone: str, spill: DiskPartitions, dropped: Counter[str], progress: Progress
 ) -> list[date]:
     """File the wanted rows under `(kind, date)`, and points near midnight under both dates. Returns the dates."""
-    since = -inf if settings.since is None else parse_time(settings.since, zone)
-    until = inf if settings.until is None else parse_time(settings.until, zone)
+    since, until = period(settings, zone)
+    log_zone = settings.timezone or zone
     overlap_s = PERIOD_S + warm_up_s(settings.matching)
     dates: set[date] = set()
     for given in TIME_COLUMN:
         source, read = getattr(settings, given), 0
-        for kind, frame in read_rows(source, given, settings, zone, settings.attribute, dropped) if source else ():
+        for kind, frame in read_rows(source, given, settings, log_zone, settings.attribute, dropped) if source else ():
             read += frame.height
             progress(f"Reading {given}", read, 0)
             began = pl.col(TIME_COLUMN[kind])

@@ -27,6 +27,7 @@ from roadeta.registry.models import version_folder
 from roadeta.registry.tracking import Run, inputs_fingerprint, log_drift, start_run
 from roadeta.registry.versions import HOLD, Registry, Version, open_registry
 from roadeta.report.html import write_report
+from roadeta.roads.place import zone_of
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.tables.times import parse_time
@@ -158,7 +159,8 @@ class Challenge:
     def _judge(self, model: TrainedModel) -> Assessment | None:
         """An earlier model's answers on the latest day, unless it has learned from that day."""
         settings, day = self.intake.settings, self.intake.days[-1]
-        if len(self.intake.days) < 2 or model.seen_until > parse_time(day.date, model.zone) + 43_200:
+        noon = parse_time(day.date, zone_of(self.router.network, settings)) + 43_200
+        if len(self.intake.days) < 2 or model.seen_until > noon:
             return None
         if (
             model.network.fingerprint != self.router.network.fingerprint
@@ -172,12 +174,13 @@ class Challenge:
 
     def _fit(self, days: list[Day], parent: TrainedModel, run: Run) -> TrainedModel:
         settings, router = self.intake.settings, self.router
+        keeps_hours = parent.zone == zone_of(router.network, settings)
         fitted = fit_model(
             days,
             router.network,
             router,
             settings,
-            warm_start=parent,
+            warm_start=parent if keeps_hours else None,
             run_loop=self.run_loop,
             log=run.log,
             progress=self.progress,

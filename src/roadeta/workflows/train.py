@@ -64,6 +64,9 @@ def train_on(
         run.log_file(report)
         version = run.register(model, days, fitted.metrics | assessment.metrics)
     notes = [*(f"Dropped {count:,} {reason}." for reason, count in dropped.most_common()), *assessment.notes]
+    notes.append(model.planning.calendar.describe())
+    if settings.timezone not in (None, model.zone):
+        notes.append(f"Scoring reads times without an offset in {model.zone}, unless it is given --timezone too.")
     if settings.report:
         write_report(settings.report, assessment, model, dropped)
         notes.append(f"Report: {settings.report}")
