@@ -1,7 +1,5 @@
 """Turns finished segments into a Network: their order, shapes and turns."""
 
-from importlib.resources import files
-
 import numpy as np
 import polars as pl
 import tzfpy
@@ -84,15 +82,8 @@ def assemble(segments: Lines) -> Network:
         **no_timed_bans(),
         centre=centre,
         timezone=timezone,
-        country=country_of(timezone),
         dropped={},
     )
-
-
-def country_of(timezone: str) -> str:
-    """The ISO code of the country that the time zone database lists a zone under, or ""."""
-    rows = (line.split("\t") for line in files("tzdata.zoneinfo").joinpath("zone.tab").read_text("utf-8").splitlines())
-    return next((row[0] for row in rows if row[2:3] == [timezone]), "")
 
 
 def _arrange(segments: Lines) -> tuple[Lines, Array, Array, tuple[float, float]]:

@@ -103,7 +103,6 @@ class Network:
 
     centre: tuple[float, float]  # lat, lon
     timezone: str
-    country: str  # ISO 3166 code, or ""
     dropped: dict[str, int]  # what the map had and the network has not, by reason
 
     def __repr__(self) -> str:
@@ -199,6 +198,7 @@ class Network:
         if (found := facts.pop("format")) == 1:
             arrays["no_stopping"] = np.isin(ROAD_CLASSES, NO_STOPPING_CLASSES)[arrays["road_class"]]
             arrays |= no_timed_bans()
+            del facts["country"]
         elif found != FORMAT:
             raise InputError(f"The network in {folder} has format {found}; this roadeta reads {FORMAT}. Train again.")
         fingerprint, centre = facts.pop("fingerprint"), tuple(facts.pop("centre"))
