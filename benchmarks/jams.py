@@ -2,13 +2,14 @@
 
 The town's model is trained with default settings. Each of six jams, on different roads, is three to eight times as slow
 as usual. The figures are the range over them, of `forecast`'s time for a road against the truth or the same day with
-no jam. Upstream is the most affected road that leads into the jam. One jam is on a street that the feed does not cover.
+no jam. Upstream is the most affected road that leads into the jam. With a feed, the jams are on its roads.
 """
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import polars as pl
 
 from benchmarks.harness import Row
 from roadeta.core.settings import Settings
@@ -43,6 +44,8 @@ def _rows(folder: Path, source: str) -> list[Row]:
 
     streets, (clear_s, true_clear_s), found = clear.streets, seconds(clear), []
     busiest = clear.passages.group_by("from_node", "to_node").len().sort("len", "from_node", "to_node", descending=True)
+    if source == "feed":
+        busiest = busiest.join(pl.read_parquet(clear.feed), ["from_node", "to_node"], "semi", maintain_order="left")
     for (tail, head, _), slowdown in zip(busiest.gather_every(5).iter_rows(), SLOWDOWNS, strict=False):
         (block,) = np.flatnonzero((streets.tail == tail - 1) & (streets.head == head - 1))
         heading = np.degrees(np.arctan2(*(streets.shape[block, -1] - streets.shape[block, 0])))

@@ -39,7 +39,7 @@ def run(data: Path) -> list[Row]:
     predictor = roadeta.load(model)
     queries = _queries(predictor)
     etas, score_s = cpu_time(lambda: predictor.score(queries))
-    ends, planner = queries.select(ENDS).to_numpy().T, predictor.model.planner_at(etas["depart_at"][0].timestamp())
+    ends, planner = queries.select(ENDS).to_numpy().T, predictor.model.planning.planner_at(0, band=0)
     _, plan_s = cpu_time(lambda: planner.plan(*ends))
     _, one_s = cpu_time(lambda: [planner.plan(*ends[:, [row]]) for row in range(100)])
     with TemporaryDirectory() as folder:

@@ -11,6 +11,7 @@ from roadeta.core.observations import attribute_column
 from roadeta.core.paths import Paths
 from roadeta.core.settings import Settings
 from roadeta.core.settings.matching import MatchSettings
+from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.observe import observe_points
 from roadeta.roads.network import Network
 from roadeta.roads.sources import load_network
@@ -30,7 +31,11 @@ def run(data: Path) -> list[Row]:
             points = read_table(town.points, "points", settings, attributes=[town.attribute]).frame
             stops = read_table(town.stops, "stops", settings).frame
         found, listed, fixed = (
-            bias(observe_points(points, network, MatchSettings(find_short_stops=find), table).labels, town, network)
+            bias(
+                observe_points(points, network, MatchSettings(find_short_stops=find), DropCounts(), table)[0].labels,
+                town,
+                network,
+            )
             for find, table in ((True, None), (True, stops), (False, None))
         )
         note = f"with `--stops` {listed:+.1%}; with a fixed limit on waits {fixed:+.1%}"

@@ -90,7 +90,7 @@ def run(data: Path) -> list[Row]:
 def _given_routes(model, queries):
     """Planned routes of 30 to 50 segments, as every node and as a line."""
     network = model.network
-    paths = model.plan(queries["depart_at"].dt.epoch("s").to_numpy(), *queries.select(ENDS).to_numpy().T).paths
+    paths = model.planning.plan(queries["depart_at"].dt.epoch("s").to_numpy(), queries.select(ENDS).to_numpy()).paths
     rows = np.resize(np.flatnonzero(np.abs(np.diff(paths.ptr) - 40) <= 10), GIVEN_ROUTES)
     paths = paths.take(rows)
     route = owners(paths.ptr)

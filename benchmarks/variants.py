@@ -10,7 +10,6 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from roadeta.core.settings.load import load_settings
 from roadeta.evaluation.baselines import Baselines, fit_baselines
 from roadeta.inference.estimator import RouteTimes
 from roadeta.inference.trained import TrainedModel
-from roadeta.model.route_head import SCORES
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.scoring.predictor import Predictor
@@ -86,11 +84,11 @@ def regression_alone(model: TrainedModel) -> Predictor:
     baselines, stand_in = Baselines.from_arrays(model, model.baselines), copy(model)
 
     def route_times(trips, store) -> RouteTimes:
-        guess, count = baselines.averages.route_times(trips, baselines.evidence(None)), len(trips.depart_at)
-        return RouteTimes(guess.mean_s, guess.quantile(0.5), np.zeros((count, len(SCORES))), np.zeros(count, bool))
+        guess = baselines.averages.route_times(trips, baselines.evidence(None))
+        return RouteTimes.blank(len(trips.depart_at))._replace(mean_s=guess.mean_s, sum_s=guess.quantile(0.5))
 
-    stand_in.estimator = SimpleNamespace(route_times=route_times)
-    stand_in.plan = lambda depart_at, *ends: model.router.free_flow().plan(*ends)
+    stand_in.route_times, stand_in.planning = route_times, copy(model.planning)
+    vars(stand_in.planning)["plan"] = lambda depart_at, ends, *_: model.router.free_flow().plan(*ends.T)
     return Predictor(stand_in)
 
 

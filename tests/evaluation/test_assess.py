@@ -39,7 +39,7 @@ def test_a_feed_row_is_asked_about_before_it_is_known(trained, tmp_path):
 def test_rows_that_the_model_trained_on_are_left_out_and_counted(trained, observed, later_days, assessment):
     last_training_day = observed[0][-1]
     mixed = assess(trained, [last_training_day, *later_days], quick=True)
-    count = cases_of(last_training_day).collect().height
+    count = cases_of(last_training_day).filter(derived=False).collect().height
     assert mixed.rows.height == assessment.rows.height
     assert f"{count:,} rows {TRAINED_ON}." in mixed.notes
 
@@ -51,7 +51,7 @@ def test_training_data_alone_is_refused_with_the_time_to_start_from(trained, obs
 
 def test_baselines_do_not_learn_from_validation_rows_that_share_a_day_with_training(trained, observed, tmp_path, town):
     day, noon = observed[0][-1], town.test_start - 12 * 3600
-    for table in ("labels", "live", "trips"):
+    for table in ("labels", "live", "trips", "derived"):
         slower = pl.when(pl.col("start_at") > noon).then(pl.col("duration_s") * 3).otherwise("duration_s")
         getattr(day, table)().with_columns(duration_s=slower).sink_parquet(tmp_path / f"{table}.parquet")
     until_noon = replace(trained, seen_until=noon)

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,10 @@ def answers(rows=6000, *, bias_s=0.0, noise_s=5, width=1.0, seed=0):
         }
     )
     same = {"source": "trips", "method": MODEL, "horizon": None, "kind": "", "distance": "", "roads": ""}
-    return Assessment(frame.with_columns(**{k: pl.lit(v) for k, v in same.items()}), "UTC", Counter(), False, False)
+    same |= {"planned": True, "under_way": False, "derived": False}
+    return Assessment(
+        frame.with_columns(**{k: pl.lit(v) for k, v in same.items()}), np.zeros(4), "UTC", Counter(), False, False
+    )
 
 
 def objections(challenger, champion=None, **settings):
@@ -82,7 +86,7 @@ def test_a_day_too_small_to_tell_them_apart_fails():
 
 def test_one_that_answers_fewer_rows_fails():
     whole = answers()
-    (objection,) = objections(Assessment(whole.answers.head(4800), "UTC", Counter(), False, False), whole)
+    (objection,) = objections(replace(whole, answers=whole.answers.head(4800)), whole)
     assert "answers only 80%" in objection
 
 

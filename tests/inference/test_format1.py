@@ -49,7 +49,7 @@ def test_its_baselines_err_as_they_did_in_the_release(released):
     baselines = Baselines.from_arrays(model, model.baselines)
     settings = Settings(points=LIVE["points"], feed=LIVE["feed"], attribute=list(model.attributes))
     days, _ = observe_days(settings, model.network, model.router)
-    cases = pl.concat(map(cases_of, days)).collect()
+    cases = pl.concat(map(cases_of, days)).filter(derived=False).collect()
     trips, evidence = as_trips(cases, model), baselines.evidence(live_of(days).collect())
     for name, baseline in baselines.estimators.items():
         error_s = baseline.route_times(trips, evidence).quantile(0.5) - cases["duration_s"].to_numpy()

@@ -31,12 +31,18 @@ def test_routes_that_share_paths_each_meet_the_slots_of_their_own_clock(longest_
     def alone(path, now_s):
         for step in range(ptr[path], ptr[path + 1]):
             turn_s = np.exp(roads.turn[turn[step + 1], 0]) if step + 1 < ptr[path + 1] else 0
-            now_s += (np.exp(patterns[segment[step], 0]) * steps.fraction[step] + turn_s) * season[int(now_s // SLOT_S)]
+            left_s = float(np.exp(patterns[segment[step], 0]) * steps.fraction[step] + turn_s)
+            while left_s > 1e-6:
+                slot = int(now_s // SLOT_S + 1e-9)
+                taken_s = min(left_s * float(season[slot]), (slot + 1) * SLOT_S - now_s)
+                now_s, left_s = now_s + taken_s, left_s - taken_s / float(season[slot])
         return now_s
 
     expected_s = np.array([alone(*route) for route in zip(path, start_ms / 1000, strict=True)])
     np.testing.assert_allclose(now_ms / 1000, expected_s, atol=0.05)
     np.testing.assert_allclose(sums[:, DRIVING_S], expected_s - start_ms / 1000, atol=0.05)
+    order = np.lexsort((start_ms, path))
+    assert np.diff(now_ms[order])[np.diff(path[order]) == 0].min() > -50  # a later start never ends earlier
 
 
 def test_scoring_adds_up_what_training_does(trained, observed):

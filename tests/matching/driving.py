@@ -1,9 +1,12 @@
 """Fixes of a vehicle that drives over an ASCII map, and a way to read what was matched."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 
 from roadeta.core.settings.matching import MatchSettings
+from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.observe import observe_points
 from roadeta.matching.passages import PassageFinder
 from roadeta.roads.earth import distance_m
@@ -60,4 +63,5 @@ def routes(points, network, **settings):
 
 
 def observe(points, network, stops=None, **settings):
-    return observe_points(points, network, MatchSettings(**settings), stops)
+    traced, live = observe_points(points, network, MatchSettings(**settings), drops := DropCounts(), stops)
+    return SimpleNamespace(**traced._asdict(), traced=traced, live=live, dropped=drops.counts)

@@ -17,7 +17,7 @@ def seen(request, town, observed):
     return observe(points.with_columns(pl.col("lat") + error), observed[1]), points.height
 
 
-@pytest.mark.parametrize("part", ["labels", "live", "trips"])
+@pytest.mark.parametrize("part", ["labels", "live", "trips", "rests", "pieces"])
 def test_paths_are_connected_and_run_forwards(seen, observed, part):
     frame, network = getattr(seen[0], part), observed[1]
     paths = Paths.from_frame(frame)
@@ -52,10 +52,17 @@ def test_a_whole_trip_runs_from_parking_to_parking():
 
 
 def test_live_data_reports_a_wait_once_the_vehicle_moves_on():
-    live = observe(drive("jHm", every_s=10, waits={"H": 90}), town_network()).live
-    assert live.filter(pl.col("duration_s") > 10).select("duration_s", pl.col("known_at") - START).rows() == [
-        (100, 130)
-    ]
+    live = observe(drive("jHm", every_s=10, waits={"H": 40}), town_network()).live
+    assert live.filter(pl.col("duration_s") > 10).select("duration_s", pl.col("known_at") - START).rows() == [(50, 80)]
+
+
+def test_the_rest_of_a_trip_starts_at_one_of_its_fixes_and_ends_with_it():
+    network = town_network()
+    found = observe(drive("jGBCHMNIm", every_s=10), network)
+    assert (found.rests["start_at"] + found.rests["duration_s"]).to_list() == [START + 140] * found.rests.height != []
+    np.testing.assert_allclose(
+        Paths.from_frame(found.rests).total(network.length_m), 10 * found.rests["duration_s"], atol=15
+    )
 
 
 def test_live_data_leaves_out_parking_that_spans_the_hour():

@@ -35,8 +35,8 @@ def walks(network):
 
 
 def resolve(network, rows):
-    def plan(_, *ends):
-        return Router.build(network, Settings().routing).free_flow().plan(*ends)
+    def plan(_, ends):
+        return Router.build(network, Settings().routing).free_flow().plan(*ends.T)
 
     frame = pl.DataFrame(rows, infer_schema_length=None).with_row_index("id").with_columns(depart_at=1_700_000_000)
     return resolve_routes(read_table(frame, "queries", Settings()).frame, network, plan)

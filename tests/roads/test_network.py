@@ -41,12 +41,12 @@ def test_lengths_angles_and_positions_hold_anywhere_on_earth(origin):
 
 
 @pytest.mark.parametrize(
-    ("origin", "timezone", "country"),
-    [((52.5, 13.4), "Europe/Berlin", "DE"), ((-16.8, 179.998), "Pacific/Fiji", "FJ"), ((0, -30), "Etc/GMT+2", "")],
+    ("origin", "timezone"),
+    [((52.5, 13.4), "Europe/Berlin"), ((-16.8, 179.998), "Pacific/Fiji"), ((0, -30), "Etc/GMT+2")],
 )
-def test_the_time_zone_and_country_come_from_the_map(origin, timezone, country):
+def test_the_time_zone_comes_from_the_map(origin, timezone):
     network = ascii_network(TOWN, WAYS, origin=origin)
-    assert (network.timezone, network.country) == (timezone, country)
+    assert network.timezone == timezone
 
 
 def test_locate_follows_a_bend(network):

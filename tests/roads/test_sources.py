@@ -7,6 +7,7 @@ import shapely
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings, home
+from roadeta.roads.place import place_at
 from roadeta.roads.sources import load_network
 from tests.ascii_map import write_osm
 
@@ -79,5 +80,5 @@ def test_a_map_of_a_continent_is_refused_before_it_is_read(tmp_path):
 )
 def test_real_maps_build(name, country):
     network = load_network(Settings(map=Path(os.environ["ROADETA_DATA"], "maps", name)))
-    assert network.country == country
+    assert place_at(*network.centre)[0] == country
     assert len(set(network.key)) == network.segment_count > 500

@@ -18,8 +18,12 @@ def test_the_search_finds_what_trying_every_second_finds():
     by_slot_s = rng.uniform(550, 650, 100)
     arrive_by = rng.uniform(2000, 29_000, 300)
     seconds = np.arange(30_000)
-    in_time = seconds + by_slot_s[seconds // 300] <= arrive_by[:, None]
-    found = latest_departures(arrive_by, lambda _, depart_at: by_slot_s[depart_at.astype(int) // 300])
+
+    def travel_s(_, depart_at):
+        return np.interp(depart_at, 300 * np.arange(100), by_slot_s)
+
+    in_time = seconds + travel_s(None, seconds) <= arrive_by[:, None]
+    found = latest_departures(arrive_by, travel_s)
     assert found.tolist() == (in_time * seconds).max(axis=1).tolist()
 
 

@@ -30,7 +30,7 @@ def test_any_quantiles_are_added_in_order(predictor, queries):
 
 def test_one_path_gets_the_same_eta_in_every_form(predictor, trained, queries):
     network, query = trained.network, queries.drop(ENDS).head(1)
-    segments = trained.plan(np.zeros(1), *queries.select(ENDS).head(1).to_numpy().T).paths.segment
+    segments = trained.planning.plan(np.zeros(1), queries.select(ENDS).head(1).to_numpy()).paths.segment
     points = shape_points(network, segments)
     lat, lon = network.shape_lat[points], network.shape_lon[points]
     forms = [

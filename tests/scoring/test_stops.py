@@ -98,3 +98,29 @@ def test_the_range_holds_as_often_at_the_sixth_stop_as_at_the_first(predictor, t
     etas = predictor.score(stops.drop(ENDS)).head(legs.height).hstack(legs.select(true_s=true_s))
     coverage = etas.group_by("sequence").agg(pl.col("true_s").is_between("p10_s", "p90_s").mean()).sort("sequence")
     assert coverage["true_s"][-1] == pytest.approx(coverage["true_s"][0], abs=0.1)
+
+
+def test_a_round_goes_on_from_a_stop_off_the_map_whose_time_is_given(predictor, tour):
+    away = tour.head(5).with_columns(lat=at_stop(2, 0.0).otherwise("lat"))
+    assert "travel_s" in predictor.score(away)["notes"][2]
+    without = predictor.score(tour.head(5).filter(pl.col("sequence") != 2))["mean_s"]
+    there_and_back = predictor.score(away.with_columns(travel_s=at_stop(2, 60)))
+    assert (there_and_back["status"] == "ok").all() and "retraces" in there_and_back["notes"][3]
+    assert there_and_back["mean_s"][2] == pytest.approx(without[1] + 60)
+    assert there_and_back["mean_s"][3] == pytest.approx(without[2] + 120, abs=5)
+    both_ways = predictor.score(away.with_columns(travel_min=at_stop(2, 1).otherwise(at_stop(3, 2))))
+    assert both_ways["mean_s"][3] == pytest.approx(without[1] + 180) and both_ways["status"][4] == "ok"
+
+
+def test_a_round_may_begin_off_the_map(predictor, tour):
+    away = tour.head(3).with_columns(lat=at_stop(0, 0.0).otherwise("lat"), travel_s=at_stop(1, 600))
+    etas = predictor.score(away)
+    assert etas["status"].to_list() == ["ok"] * 3 and etas["eta_s"][1] == 600 < etas["eta_s"][2]
+
+
+def test_a_round_is_resumed_from_a_vehicle_under_way(predictor, tour):
+    for heading in (0, 90, 180, 270):
+        etas = predictor.score(tour.head(3).with_columns(en_route=at_stop(0, True), heading=at_stop(0, heading)))
+        ends = dict(zip(ENDS, tour.select("lat", "lon")[:2].to_numpy().ravel(), strict=True))
+        leg = pl.DataFrame({"id": 1, **ends, "depart_at": START, "en_route": True, "heading": heading})
+        assert etas["mean_s"][1] == pytest.approx(predictor.score(leg, attribute="vehicle_type=car")["mean_s"][0])

@@ -7,9 +7,10 @@ import pytest
 from roadeta.core.metrics import summarise
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assessment import MODEL
+from roadeta.inference.calibration import Calibration
 from roadeta.scoring.predictor import Predictor
 from roadeta.scoring.waits import waits_at_ends
-from roadeta.training.calibrate import calibrate
+from roadeta.training.calibrate import find_spreads
 from roadeta.training.dataset import Dataset
 from roadeta.training.job import Result
 from roadeta.training.loop import Learner
@@ -78,7 +79,7 @@ def test_a_warm_start_neither_validates_nor_calibrates_on_days_that_its_parent_l
     child = fit_model(*observed, warm_start=trained, run_loop=lambda job, *_: keep(job, validated)).model
     assert len(validated) >= 3
     assert not any(validated)
-    np.testing.assert_array_equal(child.estimator.spread, trained.estimator.spread)
+    np.testing.assert_array_equal(child.estimator.calibration.spread, trained.estimator.calibration.spread)
 
 
 def test_the_network_beats_its_history(assessment):
@@ -100,7 +101,8 @@ def test_calibration_makes_the_range_hold_four_times_in_five(observed, trained, 
     rng, (days, network, _, settings) = np.random.default_rng(0), observed
     trips, blind = Dataset.of(days, network, settings, None, rng).planned, trained.live_store(None)
     trips = trips._replace(duration_s=trips.duration_s * rng.lognormal(0, noise, trips.size))
-    spread = calibrate(replace(trained.estimator, spread=np.ones_like(trained.estimator.spread)), trips, blind, rng)
-    times = replace(trained.estimator, spread=spread).drive_times(trips, blind)
+    neutral = Calibration.neutral()
+    spread = find_spreads(replace(trained.estimator, calibration=neutral), trips, blind, rng)
+    times = replace(trained.estimator, calibration=neutral._replace(spread=spread)).drive_times(trips, blind)
     held = (times.quantile(0.1) < trips.duration_s) & (trips.duration_s < times.quantile(0.9))
     assert held.mean() == pytest.approx(0.8, abs=0.015)

@@ -24,6 +24,7 @@ OBSERVATION = pl.Schema(
         "vehicles": pl.Float32,  # how many vehicles a feed row averages, or stand together; 1 for anything else
         "vehicle_key": pl.UInt64,  # a hash of the `vehicle_id`, or 0
         "under_way": pl.Boolean,  # it starts in the middle of a trip
+        "lone": pl.Boolean,  # held up where no other vehicle was. Only in live data
         "standing": pl.Boolean,  # no drive, but a vehicle that has stood this long among others. Only in live data
     }
 )

@@ -68,7 +68,7 @@ def assess(
         most = -(-max_rows // len(test_days)) if max_rows else len(cases)
         cases = sample_sources(cases, most, -(-DERIVED_CASES // len(test_days)))
         planned = _replan(cases.with_row_index("row"), model)
-        left_out[NO_ROUTE] += int(cases["derived"].not_().sum() - planned["derived"].not_().sum())
+        left_out[NO_ROUTE] += len(cases.filter(derived=False)) - len(planned.filter(derived=False))
         if planned["derived"].all():
             continue
         questions = _questions(planned, model, lead_s, 0 if quick else -(-HORIZON_CASES // len(test_days)))

@@ -108,11 +108,11 @@ class Assessment:
         history_s = dict(table.filter(method="history").select("value", "mae_s").iter_rows())
         asked_as = dict(self._every_kind.group_by("kind").agg(pl.col("asked_as").mode().min()).iter_rows())
         for row in table.filter(method=MODEL).iter_rows(named=True):
-            kind = row["value"]
+            kind, method = row["value"], Method(int(self.methods[asked_as[row["value"]]]))
             rival = f" (history {history_s[kind]:.1f} s)" if kind in history_s else ""
             sentences.append(
                 f"{KINDS[kind][0].upper()}{KINDS[kind][1:]}: {row['rows']:,} judged, mean error {row['mae_s']:.1f} s"
-                f"{rival}, range held {row['coverage_pct']:.0f}%.{ANSWERED_BY[self.methods[asked_as[kind]]]}"
+                f"{rival}, range held {row['coverage_pct']:.0f}%.{ANSWERED_BY[method]}"
             )
         return sentences
 

@@ -22,7 +22,7 @@ def choose_methods(answers: pl.DataFrame) -> tuple[Array, pl.DataFrame]:
         error_s = (pl.col("eta_s") - pl.col("duration_s")).abs()
         errors = [rows.filter(method=name).select(error_s).to_series().to_numpy() for name in CANDIDATES.values()]
         if len(errors[Method.LEARNED]) >= FEWEST_ROWS:
-            best = Method(np.argmin([each.mean() for each in errors]))
+            best = min(Method, key=lambda method: errors[method].mean())
             groups = rows.filter(method=MODEL)["start_at"].to_numpy() // SHARED_TRAFFIC_S
             if paired_bootstrap(errors[Method.LEARNED], errors[best], groups=groups, confidence=CONFIDENCE).low > 0:
                 methods[kind] = best

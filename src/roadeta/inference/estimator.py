@@ -77,7 +77,8 @@ class RouteTimes(NamedTuple):
     @classmethod
     def blank(cls, count: int) -> "RouteTimes":
         mean_s, sum_s = np.full((2, count), np.nan)
-        return cls(mean_s, sum_s, np.zeros((count, len(SCORES))), *np.zeros((2, count), bool), np.zeros(count))
+        live, paced = np.zeros((2, count), bool)
+        return cls(mean_s, sum_s, np.zeros((count, len(SCORES))), live, paced, np.zeros(count))
 
     def blend(self, other: "RouteTimes", share: Array) -> "RouteTimes":
         """That share of the way to the other times."""

@@ -40,6 +40,7 @@ WINDOW_FEATURES = (len(WINDOW_SLOTS) + 1) * 2 * CHANNELS
 LEARNED, LIVE_HIDDEN, MOST_CHANGE, MOST_LOG, SPAN_SCATTER = 8, 32, 0.6, 3.0, 0.25
 JAM_WINDOW, JAM_DOUBT, JAM_FROM, JAM_GAIN, JAM_SLOTS = 2, 4.0, 0.25, 1.4, 10.0
 
+CLOCK_LAG = 0.5  # slots: it timed a whole step for the slot in which the step began
 KNOTS = (0, 1, 2, 3, 4, 6, 9, 12, 16, 24, 36, 54, REACH_SLOTS)
 
 
@@ -75,6 +76,8 @@ def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], t
 
 
 class RouteHead(route_head.RouteHead):
+    on_the_road_m = 0.0
+
     def start(self, origin: End, planned: Tensor, clock: Tensor) -> Tensor:
         """It read the first road of a planned route too."""
         return self.origin(origin, clock)
@@ -106,7 +109,7 @@ class TrafficEncoder(nn.Module):
 
     def at_knots(self, state: Tensor, roads: Tensor, then: Tensor) -> Tensor:
         """[snapshots, nodes, KNOTS, LEARNED + 3], given the clock's state at each snapshot's knots."""
-        ahead = torch.tensor(KNOTS)[:, None]
+        ahead = (torch.tensor(KNOTS)[:, None] - CLOCK_LAG).relu()
         fade_slots = functional.pad(self.log_fade_slots.exp(), (0, 1), value=JAM_SLOTS)
         left = torch.exp(-ahead / fade_slots) * (1 - (ahead / REACH_SLOTS) ** 2)
         state = state[:, :, None] * (left * (1 + functional.pad(self.gate(then), (0, 1))))[:, None]

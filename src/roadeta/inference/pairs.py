@@ -17,7 +17,7 @@ from roadeta.inference.served_roads import FINISH, SMOOTH_START
 from roadeta.live.store import LiveStore
 from roadeta.model.route_head import MEAN_WIDTH, End, Pair
 from roadeta.roads.routing.table import Legs, Table
-from roadeta.roads.timed_paths import ON_THE_ROAD_M, to_km
+from roadeta.roads.timed_paths import to_km
 
 PAIRS_AT_ONCE = 4096  # so many that their activations stay in the processor's cache
 
@@ -73,7 +73,7 @@ def pair_times(
             origin = np.arange(len(now_ms)) % count
             under_way = torch.from_numpy(origins.under_way[origin]).float()
             ends_s = (start[0] * (1 - under_way) + end[0]) * float(slots.season[0])
-            snap_m = torch.maximum(start[3], end[3]).clamp(min=ON_THE_ROAD_M)
+            snap_m = torch.maximum(start[3], end[3])
             pair = Pair(ends_s, (end[1:3] - start[1:3]).T, torch.ones_like(ends_s), snap_m, under_way)
             pair, corrected = estimator.trust(sums, pair, kind[origin])
             towers = more_towers.addcmul_(towers, 1 - head.under_way(pair)[:, None])

@@ -78,7 +78,8 @@ class Planning:
         """`heeded` is [routes, schedules]: the timed bans to keep to."""
         key = band + len(BANDS) * np.unique(heeded, axis=0, return_inverse=True)[1] if heeded.any() else band
         if not len(key) or key.min() == key.max():
-            return self._planner(int(band.max(initial=0)), heeded.any(axis=0).tobytes()).plan(*ends.T, starts)
+            planner = self._planner(int(band.max(initial=0)), heeded.any(axis=0).tobytes())
+            return planner.plan(*ends.T, starts=starts)
         rows = [np.flatnonzero(key == each) for each in np.unique(key)]
         return _merged(
             rows, [self._plan_under(heeded[own], ends[own], starts and starts.take(own), band[own]) for own in rows]

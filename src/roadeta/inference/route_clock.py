@@ -128,7 +128,7 @@ def drive(
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _add_between(running: Array, first: int, behind: float, last: int, share: float, sums: Array) -> None:
+def _add_between(running: Array, first: int, behind: np.float32, last: int, share: np.float32, sums: Array) -> None:
     """Add what lies between `behind` of the way through the step `first`, and `share` of the way through `last`."""
     for i in range(len(sums)):
         start = running[first, i] + behind * (running[first + 1, i] - running[first, i])
@@ -136,7 +136,7 @@ def _add_between(running: Array, first: int, behind: float, last: int, share: fl
 
 
 @njit(cache=True, nogil=True)
-def _share_out(running: Array, first: int, behind: float, last: int, share: float, step_s: Array) -> None:
+def _share_out(running: Array, first: int, behind: np.float32, last: int, share: np.float32, step_s: Array) -> None:
     """Likewise add the seconds to each step's own. Those of a turn go to the step after it."""
     for n in range(first, last + 1):
         part = (share if n == last else 1) - (behind if n == first else 0)

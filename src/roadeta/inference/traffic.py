@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 NODES_AT_ONCE = 4_000  # so that a pass stays in the processor's cache
 MOST_SURPRISE = 3.0
+MOST_LONE = 1.3  # a hold-up that no other vehicle bears out counts for no more than this times the usual
 LABEL_CHANNELS = 4
 # A whole trip says little about any one road, and less still if we had to guess its route.
 TRIP_WEIGHT = 0.3
@@ -62,10 +63,11 @@ class Surprises(NamedTuple):
         step_s = estimator.step_times(drives)
         usual_s = np.bincount(owners(drives.ptr), step_s, drives.size)
         usual_s[drives.whole] = estimator.drive_times(drives.where(drives.whole)).mean_s
-        surprise = np.log((drives.duration_s + 0.01) / (usual_s + 0.01)).clip(-MOST_SURPRISE, MOST_SURPRISE)
+        duration_s = np.where(frame["lone"].to_numpy(), np.minimum(drives.duration_s, MOST_LONE * usual_s), drives.duration_s)
+        surprise = np.log((duration_s + 0.01) / (usual_s + 0.01)).clip(-MOST_SURPRISE, MOST_SURPRISE)
         # Weighted by the logarithmic mean of the two times, surprises add up to observed less usual time.
         slight = np.abs(surprise) < 1e-3
-        minutes = np.where(slight, usual_s, (drives.duration_s - usual_s) / np.where(slight, 1, surprise)) / 60
+        minutes = np.where(slight, usual_s, (duration_s - usual_s) / np.where(slight, 1, surprise)) / 60
         is_feed = (frame["source"] == "feed").to_numpy()
         weight = np.where(is_feed, vehicle_weight(frame), minutes * np.where(drives.whole, TRIP_WEIGHT, 1))
         return cls(step_s, surprise, weight, is_feed)

@@ -62,7 +62,7 @@ def from_feed(feed: pl.DataFrame, planner: Planner) -> pl.DataFrame:
 def _planned(drives: pl.DataFrame, planner: Planner) -> pl.DataFrame:
     """Those that have a planned route, on that route, with its `snap_m` and their `detour` from it."""
     network, under_way = planner.snapper.network, drives["under_way"].to_numpy()
-    routes = planner.plan(*drives.select(ENDS).to_numpy().T, Starts(under_way, np.full(drives.height, np.nan)))
+    routes = planner.plan(*drives.select(ENDS).to_numpy().T, starts=Starts(under_way, np.full(drives.height, np.nan)))
     driven = Paths.from_frame(drives)
 
     def over_plan(per_segment: Array, slack: float) -> Array:

@@ -19,7 +19,7 @@ def observations(source: str, paths: Paths, rows: pl.DataFrame, **columns: Array
         paths.to_frame()
         .hstack(rows.select(ATTRIBUTES))
         .with_columns(source=pl.lit(source), trip=pl.int_range(pl.len()), vehicles=1.0, vehicle_key=key)
-        .with_columns(planned=False, under_way=False, standing=False)
+        .with_columns(planned=False, under_way=False, lone=False, standing=False)
         .with_columns(**columns)
         .select(*(pl.col(name).cast(dtype) for name, dtype in OBSERVATION.items()), ATTRIBUTES)
     )

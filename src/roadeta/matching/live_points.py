@@ -51,10 +51,8 @@ def live_observations(
     )
     is_own = own[moves.stay[rows]]
     lone = lone_holdups(driving, fixes["unit"].to_numpy()[end_fix], is_own, network)
-    drops.add("points: held up where no other vehicle was", driving["known_at"], lone)
-    kept = is_own & ~lone
-    follows = moves.follows[rows] & (np.diff(rows, prepend=-2) == 1) & np.roll(kept, 1)
-    driving = driving.with_columns(trip=np.cumsum(~follows)).filter(kept)
+    follows = moves.follows[rows] & (np.diff(rows, prepend=-2) == 1) & np.roll(is_own, 1)
+    driving = driving.with_columns(trip=np.cumsum(~follows), lone=lone).filter(is_own)
 
     standing = gatherings(_standing_fixes(traces, moves, settings), driving, network)
     along = standing["fraction"].to_numpy()

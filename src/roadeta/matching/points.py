@@ -109,7 +109,7 @@ def _pieces(drives: MatchedTraces, moves: Stretches, opens_run: Array, rng: np.r
     """Pieces of runs of labels. Their lengths are drawn, and not their durations, which are what is to be learned."""
     count, reached_m = len(opens_run), drives.odometer.along_m[moves.goal]
     start = np.sort(rng.permutation(count)[: min(count // LABELS_PER_PIECE, MOST_PIECES)])
-    wanted_m = np.exp(rng.uniform(*np.log(PIECE_M), len(start)))
+    wanted_m = np.exp(rng.uniform(np.log(PIECE_M[0]), np.log(PIECE_M[1]), len(start)))
     end = np.searchsorted(reached_m, drives.odometer.along_m[moves.origin[start]] + wanted_m)
     run = np.append(np.cumsum(opens_run), -1)
     start, last = start[run[end] == run[start]], moves.take(end[run[end] == run[start]])

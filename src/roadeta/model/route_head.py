@@ -79,6 +79,8 @@ class Tower(nn.Module):
 class RouteHead(nn.Module):
     """The mean has a narrow branch of its own, since a matrix needs it alone, a million times over."""
 
+    on_the_road_m = 10.0  # an end nearer than this to the middle of its road is on it, as far as GPS can tell
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
@@ -133,7 +135,7 @@ class RouteHead(nn.Module):
             4 * sums.turn_s / usual_s - 1,
             torch.log1p(1000 * (signals + segments) / metres) - 2.5,
             2 * pair.planned.clamp(*self.shape.planned) - 1,
-            torch.log1p(pair.snap_m.clamp(max=200)) / 2 - 1,
+            torch.log1p(pair.snap_m.clamp(self.on_the_road_m, 200)) / 2 - 1,
             2 * self.under_way(pair),
         ]
         return torch.stack(route).T

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from roadeta.roads.network import Network
 
 KM_PER_DEGREE = 111.2
-ON_THE_ROAD_M = 10.0  # an end nearer than this to the middle of its road is on it, as far as GPS can tell
 PER_STEP = ("segment", "turn", "fraction", "moment")
 
 
@@ -113,5 +112,5 @@ class Timetable:
         return drives._replace(
             planned=planned,
             ends=np.where(planned[:, None], asked, drives.ends),
-            snap_m=np.where(planned, np.maximum(snap_m, ON_THE_ROAD_M), 0).astype(np.float32),
+            snap_m=np.where(planned, snap_m, 0).astype(np.float32),
         )

@@ -43,7 +43,8 @@ class Answers(NamedTuple):
 
     @classmethod
     def blank(cls, count: int) -> "Answers":
-        return cls(np.full(count, Status.BAD_TIME, np.uint8), *np.full((3, count), np.nan), RouteTimes.blank(count))
+        distance_m, snap_m, undriven_m = np.full((3, count), np.nan)
+        return cls(np.full(count, Status.BAD_TIME, np.uint8), distance_m, snap_m, undriven_m, RouteTimes.blank(count))
 
 
 def starts_of(frame: pl.DataFrame) -> Starts | None:

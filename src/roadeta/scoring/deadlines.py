@@ -25,8 +25,8 @@ def latest_departures(arrive_by: Array, travel_s: TravelTime) -> Array:
             break
         slack_s = arrive_by[open_] - guess - travel_s(open_, guess)
         early[open_[slack_s >= 0]], late[open_[slack_s < 0]] = guess[slack_s >= 0], guess[slack_s < 0]
-        unsettled = ((slack_s < 0) | (slack_s >= 1)) & (late[open_] - early[open_] > 1)
-        open_, guess = open_[unsettled], np.floor(guess + slack_s)[unsettled]
+        unsettled = ~np.isnan(slack_s) & (late[open_] - early[open_] > 1)
+        open_, guess = open_[unsettled], (guess + np.floor(slack_s) + (np.floor(slack_s) == 0))[unsettled]
         outside = (guess <= early[open_]) | (guess >= late[open_])
         guess[outside] = (early[open_[outside]] + late[open_[outside]]) // 2
     return np.where(np.isfinite(early), early, arrive_by)

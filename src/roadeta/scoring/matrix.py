@@ -91,7 +91,10 @@ def _by_table(
 
     def times(band: Array) -> tuple[Array, Array, Array]:
         table = plan_table(
-            model.planning.planner_at(conditions.at, int(band[0])), *places.position.T, *destinations.T, starts
+            model.planning.planner_at(conditions.at, int(band[0])),
+            *places.position.T,
+            *destinations.T,
+            origin_starts=starts,
         )
         return table.status, *pair_times(model.estimator, table, places, destinations, Departure(*conditions[:4]))
 

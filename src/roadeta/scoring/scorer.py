@@ -86,11 +86,20 @@ class Scorer:
             notes += row_note(deadline & (depart_at < questions.as_of), "too late: it had to leave before as_of")
 
         store = self.live.store(np.minimum(questions.as_of, depart_at), depart_at)
-        status, *lengths_m, times = answer(self.model, questions, store)
+        status, distance_m, snap_m, undriven_m, times = answer(self.model, questions, store)
         depart_at[deadline & (status != Status.OK)] = np.nan
         quantiles = {level: times.quantile(level) for level in (0.5, *self._levels)}
         found = Estimates(
-            status, quantiles, times.mean_s, depart_at, questions.as_of, *lengths_m, times.live, times.paced
+            status,
+            quantiles,
+            times.mean_s,
+            depart_at,
+            questions.as_of,
+            distance_m,
+            snap_m,
+            undriven_m,
+            times.live,
+            times.paced,
         )
         notes += self._swap_notes(frame, status, *ENDS[:2])
         counts = self._counts(found, attributes, store)

@@ -68,7 +68,9 @@ class Itineraries(NamedTuple):
             first_row,
             frame["depart_at"].to_numpy()[first_row],
             frame.select("lat", "lon").to_numpy(),
-            *(frame[name].to_numpy() for name in ("service_s", "not_before", "travel_s")),
+            frame["service_s"].to_numpy(),
+            frame["not_before"].to_numpy(),
+            frame["travel_s"].to_numpy(),
             frame.select("row", cs.by_name("en_route", "heading", "vehicle_id", require_all=False)),
             frame["unordered"].to_numpy(),
         )
@@ -89,10 +91,10 @@ def drive_itineraries(
 ) -> Visits:
     """Every leg is asked as of its route's `as_of`, with the attributes of the stop that it leads to."""
     count = len(plan.row)
-    mean_s, wait_s, leave_at, *lengths_m = np.full((6, count), np.nan)
+    mean_s, wait_s, leave_at, distance_m, snap_m, undriven_m = np.full((6, count), np.nan)
     quantiles = {level: np.full(count, np.nan) for level in (0.5, *levels)}
     status, (live, paced, went_back) = np.full(count, Status.BROKEN_ROUTE, np.uint8), np.zeros((3, count), bool)
-    estimates = Estimates(status, quantiles, mean_s, plan.depart_at, as_of, *lengths_m, live, paced)
+    estimates = Estimates(status, quantiles, mean_s, plan.depart_at, as_of, distance_m, snap_m, undriven_m, live, paced)
     visits = Visits(estimates, wait_s, leave_at, ~plan.unordered, went_back)
     routes = np.flatnonzero(~plan.unordered[plan.row[plan.ptr[:-1]]])
     for start in range(0, len(routes), ROUTES_AT_ONCE):

@@ -33,7 +33,7 @@ def calibrate(state: State, planning: Planning, earlier: Calibration | None, rng
     trips = trips.where(dataset.split.validates(trips.snapshot) & dataset.attributes.typical(trips.attributes))
     ordinary = dataset.timetable.calendar.kinds(trips.snapshot) != HOLIDAY  # one would widen every day's ranges
     trips, estimator = trips.where(ordinary | ~ordinary.any()), replace(state, calibration=found).estimator(FOLDS)
-    spreads = [_spreads(estimator, trips, state.store, rng)] if trips.size else []
+    spreads = [find_spreads(estimator, trips, state.store, rng)] if trips.size else []
     spreads += [earlier.spread] if earlier else []
     return found._replace(spread=np.mean(spreads, axis=0)) if spreads else found
 
@@ -53,7 +53,7 @@ def _shortest_m(trips: TimedPaths, length_m: Array) -> Array:
     return np.array([shortest_m[each] for each in Kind])
 
 
-def _spreads(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng: np.random.Generator) -> Array:
+def find_spreads(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng: np.random.Generator) -> Array:
     """As in `Calibration`: the factors on a range's width with which four trips in five end between p10 and p90.
 
     The median is left alone: a few days' luck in it would be carried into every later day.
@@ -76,4 +76,4 @@ def _spreads(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng: np.
             own = np.append(needed[counted & (kind == asked_as)], overall)
             spread[each, way] = np.average([np.quantile(own, 0.8), overall], weights=[len(own), FEWEST_TRIPS])
     # These days also chose when to stop, so they flatter the model. They narrow a range only beyond their own luck.
-    return np.minimum(spread + LUCK / np.sqrt(trips.size), np.maximum(spread, 1)).clip(0.5, 4)
+    return np.minimum(spread + LUCK / np.sqrt(trips.size), np.maximum(spread, 1)).clip(0.25, 4)

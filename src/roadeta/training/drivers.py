@@ -10,6 +10,7 @@ from roadeta.core.arrays import Array
 from roadeta.core.observations import Day
 from roadeta.inference.calibration import FIRST_CORRELATION, Calibration
 from roadeta.inference.planning import Planning
+from roadeta.live.store import LiveStore
 from roadeta.live.vehicles import FIRST_PACE_WEIGHTS
 from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.state import State
@@ -27,10 +28,10 @@ def fit_drivers(state: State, planning: Planning) -> Calibration:
     if not trips.size:
         return state.calibration
     features = state.store.paces.features(trips.vehicle_key, trips.snapshot)
-    median_s, width = _answers(trips, state)
-    miss = np.log(trips.duration_s / median_s)
+    miss, width = _misses(trips, state, state.store)
     weights = _median_regression(features, miss, width)
-    correlation = [_leg_correlation(trips, (miss - pace) / width) for pace in (0, features @ weights)]
+    errors = np.divide(*_misses(trips, state, LiveStore())), (miss - features @ weights) / width
+    correlation = [_leg_correlation(trips, each) for each in errors]
     return state.calibration._replace(pace_weights=weights, leg_correlation=np.array(correlation))
 
 
@@ -48,14 +49,14 @@ def _named_trips(days: Sequence[Day]) -> pl.DataFrame:
     return pl.concat(found).sort("vehicle_key", "start_at")
 
 
-def _answers(trips: TimedPaths, state: State) -> tuple[Array, Array]:
-    """The median seconds for any vehicle, and the log from p10 to p90; each by the history that leaves its day out."""
+def _misses(trips: TimedPaths, state: State, store: LiveStore) -> tuple[Array, Array]:
+    """The logs of the true time over the median for any vehicle, and of p90 over p10. Each leaves its day out."""
     quantiles_s, folds = np.empty((3, trips.size)), state.dataset.folds(trips.snapshot)
-    asked = trips._replace(snapshot=state.store.series.newest(trips.snapshot), vehicle_key=0 * trips.vehicle_key)
+    asked = trips._replace(snapshot=store.series.newest(trips.snapshot), vehicle_key=0 * trips.vehicle_key)
     for fold in np.unique(folds).tolist():
-        times = state.estimator(fold).drive_times(asked.where(folds == fold), state.store)
+        times = state.estimator(fold).drive_times(asked.where(folds == fold), store)
         quantiles_s[:, folds == fold] = [times.quantile(level) for level in (0.1, 0.5, 0.9)]
-    return quantiles_s[1], np.log(quantiles_s[2] / quantiles_s[0]) + 1e-3
+    return np.log(trips.duration_s / quantiles_s[1]), np.log(quantiles_s[2] / quantiles_s[0]) + 1e-3
 
 
 def _median_regression(features: Array, miss: Array, width: Array) -> Array:

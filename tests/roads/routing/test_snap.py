@@ -36,6 +36,27 @@ def test_an_end_cost_steers_ends_off_a_road():
     assert not np.isin(town.plan("1", "2").paths.segment, upper).any()
 
 
+def test_a_heading_outweighs_the_nearer_carriageway_and_the_shorter_way():
+    town = Town(DIVIDED, CARRIAGEWAYS, grid_m=8)
+    assert town.route("1", "2", under_way=True, heading=90) == "AB"
+    assert town.route("1", "2", under_way=True, heading=265).startswith("CD")
+
+
+BYPASS = """
+    A-1-------2-B
+    |           |
+    C-3-------4-D
+"""
+
+
+@pytest.mark.parametrize("tags", [{"highway": "motorway"}, {"highway": "motorway_link"}, {"tunnel": "yes"}])
+def test_an_end_keeps_off_a_road_where_nobody_can_stop(tags):
+    town = Town(BYPASS, {"AB": tags, "ACDB": {}})
+    assert town.route("1", "2") == "ACDB" and town.plan("1", "2").snap_m[0] == pytest.approx(100, abs=1)
+    assert town.route("1", "4", under_way=True, heading=90).startswith("AB")
+    assert Town(BYPASS, {"AB": tags, "ACDB": {}}, grid_m=200).route("1", "2") == "AB"  # nothing else is near
+
+
 OUTSKIRTS = """
     G-1-2-H
 

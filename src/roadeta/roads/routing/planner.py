@@ -36,7 +36,7 @@ class Planner:
     end_ms: Array  # int32 [segments]
 
     def plan(
-        self, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array, starts: Starts | None = None
+        self, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array, *, starts: Starts | None = None
     ) -> Routes:
         """The cheapest legal route for each pair of ends, counting the cost of getting to and from the road."""
         lat, lon = np.array([origin_lat, dest_lat], np.float64), np.array([origin_lon, dest_lon], np.float64)

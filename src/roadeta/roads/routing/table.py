@@ -49,6 +49,7 @@ def plan_table(
     origin_lon: Array,
     dest_lat: Array,
     dest_lon: Array,
+    *,
     origin_starts: Starts | None = None,
 ) -> Table:
     """The routes from every origin to every destination."""
