@@ -63,12 +63,13 @@ class Calibration(NamedTuple):
     def trust(self, kind: Array, length_m: Array, under_way: Array, known_share: Array) -> tuple[Array, Array]:
         """How far each route is asked about as if under way, and how far the sum is corrected; both 0 to 1.
 
-        A hop shorter than any trip in training is like the end of one, and if those are unknown too, just a sum.
+        A planned hop shorter than any trip in training is like the end of one. What is shorter still is just a sum.
         """
-        shortest_m = self.shortest_m[kind]
-        as_rest = np.minimum(length_m / np.maximum(shortest_m, 1e-3), 1) ** 2
-        as_any = np.minimum(length_m / np.minimum(shortest_m, self.shortest_m[Kind.UNDER_WAY]).clip(1e-3), 1) ** 2
-        return np.maximum(under_way, 1 - as_rest), as_any * known_share
+        own, last_metres = (
+            np.minimum(length_m / (m + 1e-3), 1) ** 2 for m in (self.shortest_m[kind], self.shortest_m[Kind.UNDER_WAY])
+        )
+        is_hop = kind == Kind.PLANNED
+        return np.maximum(under_way, is_hop * (1 - own)), np.maximum(own, is_hop * last_metres) * known_share
 
     def spreads(self, kind: Array, corrected: Array, live: Array, ahead: Array) -> Array:
         plain, blind, now, far = self.spread[kind].T

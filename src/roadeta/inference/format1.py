@@ -76,7 +76,7 @@ def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], t
 
 
 class RouteHead(route_head.RouteHead):
-    on_the_road_m = 0.0
+    on_the_road_m, padding_s, padding_m = 0.0, 1.0, 10.0
 
     def start(self, origin: End, planned: Tensor, clock: Tensor) -> Tensor:
         """It read the first road of a planned route too."""

@@ -63,7 +63,9 @@ class Surprises(NamedTuple):
         step_s = estimator.step_times(drives)
         usual_s = np.bincount(owners(drives.ptr), step_s, drives.size)
         usual_s[drives.whole] = estimator.drive_times(drives.where(drives.whole)).mean_s
-        duration_s = np.where(frame["lone"].to_numpy(), np.minimum(drives.duration_s, MOST_LONE * usual_s), drives.duration_s)
+        duration_s = np.where(
+            frame["lone"].to_numpy(), np.minimum(drives.duration_s, MOST_LONE * usual_s), drives.duration_s
+        )
         surprise = np.log((duration_s + 0.01) / (usual_s + 0.01)).clip(-MOST_SURPRISE, MOST_SURPRISE)
         # Weighted by the logarithmic mean of the two times, surprises add up to observed less usual time.
         slight = np.abs(surprise) < 1e-3

@@ -20,28 +20,32 @@ from roadeta.roads.routing.snap import Starts
 
 # A drive's detour is its length or its free-flow time over the plan's, whichever is less, after this slack.
 SLACK_M, SLACK_S = 100.0, 10.0
-# Of San Francisco's fares, about four in five are within the first, and all but 2% within the second.
+# Of San Francisco's fares, 88% are within the first, and 98% within the second.
 DIRECT, ROUNDABOUT = 1.2, 2.2
+SHORT_CUT = 0.7  # a drive so much shorter than its plan was probably not between the same two roads
+IS_DIRECT = pl.col("detour").is_between(SHORT_CUT, DIRECT)
 # Vehicles that spend this share of their time on direct trips drive with a purpose, and their detours count too.
-PURPOSEFUL_SHARE = 0.5
-MOST_SNAP_M = 60.0  # a piece that ends farther than this from its planned route ended where nobody can stop
+PURPOSEFUL_SHARE = 0.65
+# Pieces have no start and no finish, so they stand in only where a day's direct trips are under this share, or number.
+FEWEST_DIRECT_SHARE, FEWEST_DIRECT = 0.05, 15
 GIVEN_RESTS = 0.25  # the share of the rests of trips that are also asked about on their own route
 MOST_FEED_DRIVES = 1500  # in a day
 
 
 def from_traces(traced: Traced, planner: Planner) -> pl.DataFrame:
-    """Trips between two ends, from rest and under way. Vehicles that wander give their direct pieces too."""
+    """Trips between two ends, from rest and under way. Vehicles with next to no direct trip give direct pieces."""
     rng, kinds = np.random.default_rng(0), [*traced.trips.select(ATTRIBUTES).columns, "source"]
     trips = _planned(traced.trips, planner)
     direct_share = ((pl.col("detour") <= DIRECT) * pl.col("duration_s")).sum() / pl.col("duration_s").sum()
-    trips = trips.with_columns(wanders=direct_share.over(kinds) < PURPOSEFUL_SHARE)
-    pieces = traced.pieces.join(trips.filter("wanders"), kinds, "semi", nulls_equal=True, maintain_order="left")
-    pieces = _planned(pieces.with_columns(under_way=rng.random(pieces.height) < 0.5), planner)
-    trips = trips.filter(pl.col("detour") <= pl.when("wanders").then(DIRECT).otherwise(ROUNDABOUT))
+    trips = trips.with_columns(share=direct_share.over(kinds), count=(pl.col("detour") <= DIRECT).sum().over(kinds))
+    wanders = pl.col("share") < PURPOSEFUL_SHARE
+    in_need = trips.filter(wanders, (pl.col("share") < FEWEST_DIRECT_SHARE) | (pl.col("count") < FEWEST_DIRECT))
+    pieces = traced.pieces.join(in_need, kinds, "semi", nulls_equal=True, maintain_order="left")
+    pieces = _planned(pieces.with_columns(under_way=rng.random(pieces.height) < 0.5), planner).filter(IS_DIRECT)
+    trips = trips.filter(IS_DIRECT | (~wanders & (pl.col("detour") <= ROUNDABOUT)))
     rests = _planned(traced.rests.join(trips, "trip", "semi", maintain_order="left"), planner)
-    parts = trips, rests, pieces.filter(pl.col("detour") <= DIRECT, pl.col("snap_m") <= MOST_SNAP_M)
     given = sample_rows(traced.rests, GIVEN_RESTS, rng)
-    return pl.concat([given, *(part.select(given.columns) for part in parts)])
+    return pl.concat([given, *(part.select(given.columns) for part in (trips, rests, pieces))])
 
 
 def from_routes(trips: pl.DataFrame, planner: Planner) -> pl.DataFrame:
@@ -55,19 +59,26 @@ def from_feed(feed: pl.DataFrame, planner: Planner) -> pl.DataFrame:
     drives = drive_through(feed, network, rng)
     drives = sample_rows(drives, MOST_FEED_DRIVES / max(drives.height, 1), rng)
     drives = drives.with_columns(**dict(zip(ENDS, ends_of_paths(Paths.from_frame(drives), network).T, strict=True)))
-    planned = _planned(drives, planner).filter(pl.col("detour") <= 1, pl.col("snap_m") <= MOST_SNAP_M)
+    planned = _planned(drives, planner).filter(pl.col("detour").is_between(SHORT_CUT, 1))
     return pl.concat([drives, planned[drives.columns]])
 
 
 def _planned(drives: pl.DataFrame, planner: Planner) -> pl.DataFrame:
-    """Those that have a planned route, on that route, with its `snap_m` and their `detour` from it."""
-    network, under_way = planner.snapper.network, drives["under_way"].to_numpy()
+    """Those that have a planned route, on that route, with their `detour` from it.
+
+    A trace that begins or ends on a motorway has only entered or left the map there. Its vehicle was under way, or
+    had not arrived.
+    """
+    network, driven = planner.snapper.network, Paths.from_frame(drives)
+    at_speed, runs_on = network.no_stopping[driven.segment[[driven.ptr[:-1], driven.ptr[1:] - 1]]]
+    under_way = drives["under_way"].to_numpy() | (at_speed & (drives["source"] == "points").to_numpy())
     routes = planner.plan(*drives.select(ENDS).to_numpy().T, starts=Starts(under_way, np.full(drives.height, np.nan)))
-    driven = Paths.from_frame(drives)
+    found = routes.paths.total(network.length_m) > 0
+    found[found] = network.no_stopping[routes.paths.segment[routes.paths.ptr[1:][found] - 1]] >= runs_on[found]
 
     def over_plan(per_segment: Array, slack: float) -> Array:
         return (driven.total(per_segment) - slack) / np.maximum(routes.paths.total(per_segment), 1e-3)
 
     detour = np.minimum(over_plan(network.length_m, SLACK_M), over_plan(network.free_flow_s, SLACK_S))
-    planned = drives.with_columns(*routes.paths.to_frame(), planned=True, snap_m=routes.snap_m, detour=detour)
-    return planned.filter(routes.paths.total(network.length_m) > 0)
+    planned = drives.with_columns(*routes.paths.to_frame(), planned=True, under_way=under_way, detour=detour)
+    return planned.filter(found)

@@ -20,7 +20,7 @@ WAVES, GOLDEN_ANGLE = 24, 2.39996
 TOWER_WIDTH = 64
 ROUTE_FEATURES = 11
 MEAN_WIDTH = 32
-PULL_IN_S = 40.0  # the scale of what finishing a trip under way can add
+PULL_IN_S = 15.0  # what finishing a trip under way adds, before any data
 
 
 class Sums(NamedTuple):
@@ -80,6 +80,8 @@ class RouteHead(nn.Module):
     """The mean has a narrow branch of its own, since a matrix needs it alone, a million times over."""
 
     on_the_road_m = 10.0  # an end nearer than this to the middle of its road is on it, as far as GPS can tell
+    # Averages along a route take in this much more road, so that they change smoothly over its last metres.
+    padding_s, padding_m = 20.0, 120.0
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -90,11 +92,11 @@ class RouteHead(nn.Module):
         self.first = nn.Linear(ROUTE_FEATURES + shape.hidden, shape.head_hidden)
         self.second = nn.Linear(shape.head_hidden, shape.head_hidden // 2)
         self.out = zeroed(shape.head_hidden // 2, len(SCORES))
-        self.pull_in = nn.Parameter(torch.tensor(-0.5))
+        self.pull_in = nn.Parameter(torch.tensor(0.0))
 
     def ends_seconds(self, pair: Pair) -> Tensor:
         """The last metres of a trip take a while, which no factor on their few seconds could express."""
-        return pair.seconds + self.under_way(pair) * PULL_IN_S * functional.softplus(4 * self.pull_in) / 4
+        return pair.seconds + self.under_way(pair) * PULL_IN_S * torch.exp(3 * self.pull_in)
 
     def under_way(self, pair: Pair) -> Tensor:
         return pair.under_way.clamp(*self.shape.under_way)
@@ -112,23 +114,23 @@ class RouteHead(nn.Module):
     def log_mean(self, route: Tensor, sums: Sums, towers: Tensor) -> Tensor:
         """`sums.state` has been through `for_mean`. `towers` is the two towers' sum, cut to MEAN_WIDTH."""
         hidden = functional.linear(route, self.mean_first.weight[:, :ROUTE_FEATURES], self.mean_first.bias)
-        hidden = hidden.add_(towers).addcmul_(sums.state, (sums.usual_s[:, None] + 1).reciprocal()).relu_()
+        hidden = hidden.add_(towers).addcmul_(sums.state, (sums.usual_s[:, None] + self.padding_s).reciprocal()).relu_()
         return (hidden @ self.mean_out.weight[0] + self.mean_out.bias) / 4
 
     def hidden(self, route: Tensor, sums: Sums, towers: Tensor) -> Tensor:
         """What `out`, and the `LiveHead`, read the quantiles from."""
-        inputs = torch.cat([route, sums.state / (sums.usual_s[:, None] + 1)], -1)
+        inputs = torch.cat([route, sums.state / (sums.usual_s[:, None] + self.padding_s)], -1)
         return functional.silu(self.second(functional.silu(self.first(inputs) + towers)))
 
     def describe(self, sums: Sums, pair: Pair) -> Tensor:
         """[routes, ROUTE_FEATURES], each roughly within ±2."""
         length_m, free_flow_s, signals, segments = sums.facts.unbind(-1)[:4]
-        usual_s, metres = sums.usual_s + 1, length_m + 10
+        usual_s, metres = sums.usual_s + self.padding_s, length_m + self.padding_m
         east, north = (pair.offset_km.T * (1000 / metres)).clamp(-1, 1)
         route = [
-            2 * torch.log(length_m.clamp(*self.shape.length_m) / 2000 + 0.005),
+            2 * torch.log((length_m.clamp(*self.shape.length_m) + self.padding_m) / 2000),
             3 * torch.log(usual_s * 7 / metres).clamp(-2, 2),
-            2 * torch.log(usual_s / (free_flow_s + 1)).clamp(-1, 2) - 1,
+            2 * torch.log(usual_s / (free_flow_s + self.padding_s)).clamp(-1, 2) - 1,
             8 * torch.hypot(east, north) - 6,
             east,
             north,

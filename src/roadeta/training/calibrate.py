@@ -18,7 +18,7 @@ from roadeta.training.state import State
 MOST_TRIPS = 15_000  # of each kind
 FEWEST_TRIPS = 30  # a group with few trips leans on all the trips, as if they were this many of its own
 LUCK = 1.2  # the standard error of a factor, times the root of the number of trips
-SHORTEST_SHARE = 0.005
+SHORTEST_SHARE, NEAR_ENOUGH_M = 0.005, 100.0
 # The kind that each is asked about as, if training had none of its own.
 KIN = {Kind.GIVEN: Kind.PLANNED, Kind.PLANNED: Kind.GIVEN, Kind.ONE_ROAD: Kind.GIVEN, Kind.UNDER_WAY: Kind.PLANNED}
 
@@ -45,12 +45,10 @@ def _shortest_m(trips: TimedPaths, length_m: Array) -> Array:
     for each in Kind:
         if len(own := length_m[kind == each]) >= FEWEST_TRIPS:
             least, quarter = np.quantile(own, [SHORTEST_SHARE, 0.25])
-            shortest_m[each] = max(least, min(SHORT_HOP_M, quarter)) if each == Kind.PLANNED else least
-    if Kind.ONE_ROAD in shortest_m:
-        shortest_m[Kind.ONE_ROAD] = 0
+            shortest_m[each] = max(least, min(SHORT_HOP_M, quarter)) if each == Kind.PLANNED else least - NEAR_ENOUGH_M
     for each, kin in KIN.items():
         shortest_m.setdefault(each, shortest_m.get(kin, SHORT_HOP_M))
-    return np.array([shortest_m[each] for each in Kind])
+    return np.array([shortest_m[each] for each in Kind]).clip(0)
 
 
 def find_spreads(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng: np.random.Generator) -> Array:
