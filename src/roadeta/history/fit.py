@@ -63,7 +63,7 @@ def build_history(
     exposure = csr_array(
         (passes.data * prior_s[used][passes.indices], columns, passes.indptr), (drives.size, CONTEXTS * len(used))
     )
-    levels, floor_s = places.levels(prior_s), floor_seconds(network, drives)
+    levels, floor_s = places.levels(prior_s, used, passes), floor_seconds(network, drives)
     floor = np.pad(floor_s, (0, len(prior_s) - len(floor_s)))[used] / prior_s[used]
     fits = _fit_folds(exposure, observed_s, fold, levels, used, floor, tune)
 
@@ -86,7 +86,9 @@ def _fit_folds(
     iterations = int(np.clip(STEP_BUDGET // exposure.nnz, *ITERATIONS))
     best_loss = np.inf
     for trust in TRUST if tune and iterations == ITERATIONS[1] else TRUST[:1]:
-        narrowed = {name: level.at(used, trust**2 if name == "own" else trust) for name, level in levels.items()}
+        narrowed = {
+            name: level.at(used, trust**2 if name in ("approach", "own") else trust) for name, level in levels.items()
+        }
         regression = Regression(exposure, observed_s, narrowed, CONTEXTS, floor)
         fits = _fit_without(np.unique(fold).tolist(), regression, fold, iterations)
         loss = sum(misfit(exposure @ fit.ratios, observed_s)[0][fold == out].sum() for out, fit in fits.items())
@@ -147,7 +149,7 @@ class _Places:
             by_kind = ((shared_s + strength_s * overall) / (per_kind.sum(0) + strength_s)).astype(np.float32)
         return pace, (guess_s * by_kind[self.kind]).astype(np.float32)
 
-    def levels(self, prior_s: Array) -> dict[str, Level]:
+    def levels(self, prior_s: Array, used: Array, passes: Any) -> dict[str, Level]:
         x, y = (
             along[self.segment]
             for along in self.network.project(*self.network.locate(np.arange(len(self.supersegment)), 0.5))
@@ -157,12 +159,16 @@ class _Places:
             return np.unique(x // side_m * 1e6 + y // side_m, return_inverse=True)[1]
 
         ends = np.where(self.sort >= START, self.sort, 0)
+        doublings = np.zeros(len(self.sort), int)
+        doublings[used] = np.log2(1 + passes.sum(0))
         own = OWN_DEVIATION[self.sort] * (OWN_S[self.sort] / (prior_s + 1)) ** 0.2
         return {
             "kind": Level(self.kind, 0.3, 0.1),
             "district": Level(4 * cells(1000) + ends, np.where(ends, 0.2, 0.05), 0.05),
             "block": Level(4 * cells(240) + ends, 0.15),
             "supersegment": Level(4 * self.supersegment[self.segment] + ends, np.where(ends, 0.08, 0.12), 0.1),
+            "popularity": Level(4 * doublings + self.sort, 0.1),
+            "approach": Level(4 * self.segment + ends, np.where(ends, 0.01, 0.15)),  # a segment, and the turns off it
             "own": Level(np.arange(len(self.sort)), own),
         }
 
@@ -173,8 +179,8 @@ class _Places:
         spread = {name: level.spread(used, effects.by_level[name]) for name, level in levels.items()}
         in_context = sum(levels[name].spread(used, values) for name, values in effects.by_context.items())
         table = np.zeros((len(self.sort), IN_BAND.stop + 2), np.float32)
-        table[:, AREA] = spread["kind"] + spread["district"] + spread["block"]
-        table[:, OWN] = spread["supersegment"] + spread["own"]
+        table[:, AREA] = spread["kind"] + spread["district"] + spread["block"] + spread["popularity"]
+        table[:, OWN] = spread["supersegment"] + spread["approach"] + spread["own"]
         table[:, IN_BAND.start : -1] = in_context
         table[used, -1] = np.log1p(count) / 4
         roads, turns, starts, finishes = self.split(table)

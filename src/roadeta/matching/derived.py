@@ -26,26 +26,27 @@ SHORT_CUT = 0.7  # a drive so much shorter than its plan was probably not betwee
 IS_DIRECT = pl.col("detour").is_between(SHORT_CUT, DIRECT)
 # Vehicles that spend this share of their time on direct trips drive with a purpose, and their detours count too.
 PURPOSEFUL_SHARE = 0.65
-# Pieces have no start and no finish, so they stand in only where a day's direct trips are under this share, or number.
-FEWEST_DIRECT_SHARE, FEWEST_DIRECT = 0.05, 15
+UNDER_WAY_PIECES = 0.3  # the other pieces stand in for trips from rest
 GIVEN_RESTS = 0.25  # the share of the rests of trips that are also asked about on their own route
 MOST_FEED_DRIVES = 1500  # in a day
 
 
 def from_traces(traced: Traced, planner: Planner) -> pl.DataFrame:
-    """Trips between two ends, from rest and under way. Vehicles with next to no direct trip give direct pieces."""
+    """Trips between two ends, from rest and under way.
+
+    Vehicles that wander give direct pieces in place of whole trips, which may hold several errands even if direct.
+    """
     rng, kinds = np.random.default_rng(0), [*traced.trips.select(ATTRIBUTES).columns, "source"]
     trips = _planned(traced.trips, planner)
     direct_share = ((pl.col("detour") <= DIRECT) * pl.col("duration_s")).sum() / pl.col("duration_s").sum()
-    trips = trips.with_columns(share=direct_share.over(kinds), count=(pl.col("detour") <= DIRECT).sum().over(kinds))
-    wanders = pl.col("share") < PURPOSEFUL_SHARE
-    in_need = trips.filter(wanders, (pl.col("share") < FEWEST_DIRECT_SHARE) | (pl.col("count") < FEWEST_DIRECT))
-    pieces = traced.pieces.join(in_need, kinds, "semi", nulls_equal=True, maintain_order="left")
-    pieces = _planned(pieces.with_columns(under_way=rng.random(pieces.height) < 0.5), planner).filter(IS_DIRECT)
-    trips = trips.filter(IS_DIRECT | (~wanders & (pl.col("detour") <= ROUNDABOUT)))
-    rests = _planned(traced.rests.join(trips, "trip", "semi", maintain_order="left"), planner)
+    trips = trips.with_columns(wanders=direct_share.over(kinds) < PURPOSEFUL_SHARE)
+    purposeful = trips.filter(~pl.col("wanders"), pl.col("detour") <= ROUNDABOUT)
+    arriving = pl.concat([purposeful, trips.filter("wanders", IS_DIRECT)])
+    rests = _planned(traced.rests.join(arriving, "trip", "semi", maintain_order="left"), planner)
+    pieces = traced.pieces.join(trips.filter("wanders"), kinds, "semi", nulls_equal=True, maintain_order="left")
+    pieces = _planned(pieces.with_columns(under_way=rng.random(pieces.height) < UNDER_WAY_PIECES), planner)
     given = sample_rows(traced.rests, GIVEN_RESTS, rng)
-    return pl.concat([given, *(part.select(given.columns) for part in (trips, rests, pieces))])
+    return pl.concat([given, *(part.select(given.columns) for part in (purposeful, rests, pieces.filter(IS_DIRECT)))])
 
 
 def from_routes(trips: pl.DataFrame, planner: Planner) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from roadeta.matching.frames import observations
 from roadeta.matching.matched_traces import MatchedTraces
 from roadeta.matching.matcher import join
 
-PIECE_M = (100.0, 20_000.0)  # the lengths of pieces are drawn from this range, evenly in their logarithm
+PIECE_S = (100.0, 1500.0)  # the durations of pieces are drawn from this range, evenly in their logarithm
 MOST_PIECES, LABELS_PER_PIECE = 24_000, 2  # in a day
 MOST_RESTS, RESTS_PER_TRIP = 3000, 3  # a day with fewer trips than the first gives up to the second from each
 
@@ -106,11 +106,12 @@ def _rests(drives: MatchedTraces, trips: Stretches, rng: np.random.Generator) ->
 
 
 def _pieces(drives: MatchedTraces, moves: Stretches, opens_run: Array, rng: np.random.Generator) -> Stretches:
-    """Pieces of runs of labels. Their lengths are drawn, and not their durations, which are what is to be learned."""
-    count, reached_m = len(opens_run), drives.odometer.along_m[moves.goal]
+    """Pieces of runs of labels."""
+    count = len(opens_run)
     start = np.sort(rng.permutation(count)[: min(count // LABELS_PER_PIECE, MOST_PIECES)])
-    wanted_m = np.exp(rng.uniform(np.log(PIECE_M[0]), np.log(PIECE_M[1]), len(start)))
-    end = np.searchsorted(reached_m, drives.odometer.along_m[moves.origin[start]] + wanted_m)
+    wanted_s = np.exp(rng.uniform(np.log(PIECE_S[0]), np.log(PIECE_S[1]), len(start)))
+    driven_s = np.cumsum(moves.end_at - moves.start_at)
+    end = np.searchsorted(driven_s, driven_s[start] - (moves.end_at - moves.start_at)[start] + wanted_s)
     run = np.append(np.cumsum(opens_run), -1)
     start, last = start[run[end] == run[start]], moves.take(end[run[end] == run[start]])
     return moves.take(start)._replace(goal=last.goal, goal_fix=last.goal_fix, end_at=last.end_at)
