@@ -41,6 +41,7 @@ class Variant:
     settings: tuple[str, ...] = ()  # as for --set
     inputs: dict[str, str | None] = field(default_factory=dict)  # in place of the case's own files
     with_live: bool = True
+    attribute: bool = True  # the case's own, if it has one
 
     def reseeded(self, seed: int) -> "Variant":
         if seed == 0:
@@ -51,7 +52,9 @@ class Variant:
         if not self.settings and not self.inputs:
             return roadeta.load(model_of(self.case))
         files = {name: data / self.case / file for name, file in (CASES[self.case] | self.inputs).items() if file}
-        settings = load_settings(None, self.settings, **files, attribute=ATTRIBUTES.get(self.case))
+        settings = load_settings(
+            None, self.settings, **files, attribute=ATTRIBUTES.get(self.case) if self.attribute else None
+        )
         network = load_network(settings)
         router = Router.build(network, settings.routing)
         days, loop = observe_days(settings, network, router)[0], partial(train_loop, worker=Worker.here(True, True))
