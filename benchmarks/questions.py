@@ -1,6 +1,6 @@
 """Other questions than a whole fare's, and other input than a clean log, on `sf`'s test days with default settings.
 
-- **No attribute**: trained on raw fixes that do not say whether a fare is aboard; of all the taxis, or of ten for a week.
+- **No attribute**: trained on raw fixes without `occupied`: of all the taxis, or of ten for a week.
 - **Under way**: the rest of each fare from one of its fixes at random, with no heading, with the `vehicle_id` and live
   data. The peer is LightGBM on OSRM's route, trained on such queries. Coverage is by the length of the planned route.
 - **Nearer**: origins every 25 m, to the last of them, along each straight stretch of 500 m or more of one named

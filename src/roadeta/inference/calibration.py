@@ -41,7 +41,7 @@ class Method(IntEnum):
 class Calibration(NamedTuple):
     method: Array  # [kinds]
     shortest_m: Array  # [kinds]: below this no data speaks for the route head, which gives way to the sum
-    # [kinds, 4]: factors on a range's width: of the sum; and of the head without live data, with it now, and far ahead
+    # [LEARNED and SUM, kinds, 3]: factors on a range's width without live data, with it now, and far ahead
     spread: Array
     pace_weights: Array  # of a vehicle's own recent surprises
     leg_correlation: Array  # [2]: of the errors of one vehicle's trips: without its own pace, and with it
@@ -52,7 +52,7 @@ class Calibration(NamedTuple):
         return cls(
             np.full(kinds, Method.LEARNED),
             np.zeros(kinds),
-            np.ones((kinds, 4)),
+            np.ones((2, kinds, 3)),
             FIRST_PACE_WEIGHTS,
             np.full(2, FIRST_CORRELATION),
         )
@@ -72,8 +72,8 @@ class Calibration(NamedTuple):
         return np.maximum(under_way, is_hop * (1 - own)), np.maximum(own, is_hop * last_metres) * known_share
 
     def spreads(self, kind: Array, corrected: Array, live: Array, ahead: Array) -> Array:
-        plain, blind, now, far = self.spread[kind].T
-        learned = np.where(live, now + (far - now) * np.clip(ahead / FAR_SLOTS, 0, 1), blind)
+        blind, now, far = self.spread[:, kind].transpose(2, 0, 1)
+        learned, plain = np.where(live, now + (far - now) * np.clip(ahead / FAR_SLOTS, 0, 1), blind)
         return plain + corrected * (learned - plain)
 
 

@@ -17,7 +17,7 @@ from torch.nn import functional
 from roadeta.core.arrays import Array, owners
 from roadeta.core.calendar import MOMENT_FEATURES, SLOTS_PER_DAY, Calendar
 from roadeta.history.season import Season
-from roadeta.inference.calibration import SHORT_HOP_M, Calibration
+from roadeta.inference.calibration import SHORT_HOP_M, Calibration, Kind, Method
 from roadeta.inference.estimator import Estimator
 from roadeta.inference.served_roads import FINISH, START
 from roadeta.inference.traffic import TRIP_WEIGHT, Surprises, snapshot_groups, vehicle_weight
@@ -69,7 +69,8 @@ def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], t
     busiest = watch.pop("segment")
     graph = LiveGraph(**watch, fed=np.zeros(len(busiest), bool))
     traffic = EncodedTraffic(gnn, encoder, graph, roads.state[busiest], timetable.calendar)
-    spread = np.pad(groups["model"]["spread"][[0, 1, 0, 1]][:, [0, 1, 1]], ((0, 0), (1, 0)), constant_values=1)
+    spread = np.ones((2, len(Kind), 3))
+    spread[Method.LEARNED] = groups["model"]["spread"][[0, 1, 0, 1]][:, [0, 1, 1]]
     shortest_m = np.array([0, SHORT_HOP_M, 0, SHORT_HOP_M])
     calibration = Calibration.neutral()._replace(spread=spread, shortest_m=shortest_m)
     return Estimator(gnn, roads, timetable, Season.none(), traffic, calibration)
@@ -133,8 +134,8 @@ class LiveHead(nn.Module):
         self.route = nn.Linear(shape.head_hidden // 2, LIVE_HIDDEN)
         self.out = nn.Linear(LIVE_HIDDEN, len(SCORES), bias=False)
 
-    def log_mean(self, state: Tensor) -> Tensor:
-        return self.mean_out(_change(state))[:, 0]
+    def log_mean(self, own: Tensor, state: Tensor) -> Tensor:
+        return own + self.mean_out(_change(state))[:, 0]
 
     def log_quantiles(self, output: HeadOutput, state: Tensor) -> Tensor:
         raw, route, change = output.raw, self.route(output.hidden), _change(state)

@@ -96,7 +96,7 @@ class Gnn(nn.Module):
         return Answer(self.mean_s(output.log_mean, sum_s, live), sum_s, log_quantiles)
 
     def mean_s(self, log_mean: Tensor, sum_s: Tensor, live: Tensor | None) -> Tensor:
-        return sum_s * torch.exp(log_mean if live is None else log_mean + self.live_head.log_mean(live))
+        return sum_s * torch.exp(log_mean if live is None else self.live_head.log_mean(log_mean, live))
 
 
 def _ends_seconds(roads: EncodedRoads, batch: Batch) -> Tensor:

@@ -30,8 +30,9 @@ class LiveHead(nn.Module):
         self.direct = zeroed(LIVE_WIDTH + 3, len(SCORES), bias=False)
         self.out = zeroed(HIDDEN, len(SCORES), bias=False)
 
-    def log_mean(self, state: Tensor) -> Tensor:
-        return self.mean_out(_bounded(state))[:, 0] / 4
+    def log_mean(self, own: Tensor, state: Tensor) -> Tensor:
+        """In place of the route head's `own`, which has no say on a feed's roads."""
+        return (1 - state[:, TRUST]) * own + self.mean_out(_bounded(state))[:, 0] / 4
 
     def log_quantiles(self, output: HeadOutput, state: Tensor) -> Tensor:
         """On a feed's roads, their own forecast quantiles take the place of the route head's.

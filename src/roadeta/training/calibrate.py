@@ -1,6 +1,7 @@
 """Settles how far the route head reaches, and makes the ranges honest on days that the model did not learn from."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from roadeta.roads.timed_paths import TimedPaths
 from roadeta.training.drivers import fit_drivers
 from roadeta.training.state import State
 
-MOST_TRIPS = 15_000  # of each kind
+MOST_TRIPS = 10_000  # of each kind
 FEWEST_TRIPS = 30  # a group with few trips leans on all the trips, as if they were this many of its own
 LUCK = 1.2  # the standard error of a factor, times the root of the number of trips
 SHORTEST_SHARE, NEAR_ENOUGH_M = 0.005, 100.0
@@ -59,11 +60,11 @@ def find_spreads(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng:
     rows = [rng.permutation(np.flatnonzero(kinds_of(trips) == each))[:MOST_TRIPS] for each in Kind]
     trips = trips.take(np.sort(np.concatenate(rows)))
     trips = trips._replace(vehicle_key=np.zeros_like(trips.vehicle_key))
-    plain = replace(estimator, calibration=estimator.calibration.answering_by(Method.SUM))
-    ways = (plain, LiveStore(), 0), (estimator, LiveStore(), 0), (estimator, store, 0), (estimator, store, FAR_SLOTS)
-    kind, spread = kinds_of(trips), np.ones((len(Kind), len(ways)))
-    for way, (method, known, ahead) in enumerate(ways):
-        times = method.drive_times(trips._replace(snapshot=known.series.newest(trips.snapshot - ahead)), known)
+    ways = (LiveStore(), 0), (store, 0), (store, FAR_SLOTS)
+    kind, spread = kinds_of(trips), np.ones((2, len(Kind), len(ways)))
+    for method, (way, (known, ahead)) in product((Method.LEARNED, Method.SUM), enumerate(ways)):
+        asked = trips._replace(snapshot=known.series.newest(trips.snapshot - ahead))
+        times = replace(estimator, calibration=estimator.calibration.answering_by(method)).drive_times(asked, known)
         low, median, high = (np.log1p(times.quantile(level)) for level in (0.1, 0.5, 0.9))
         miss = np.log1p(trips.duration_s) - median
         needed = np.abs(miss) / (np.where(miss > 0, high - median, median - low) + 1e-6)
@@ -72,6 +73,6 @@ def find_spreads(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng:
         for each in Kind:
             asked_as = each if (kind == each).any() else KIN[each]
             own = np.append(needed[counted & (kind == asked_as)], overall)
-            spread[each, way] = np.average([np.quantile(own, 0.8), overall], weights=[len(own), FEWEST_TRIPS])
+            spread[method, each, way] = np.average([np.quantile(own, 0.8), overall], weights=[len(own), FEWEST_TRIPS])
     # These days also chose when to stop, so they flatter the model. They narrow a range only beyond their own luck.
     return np.minimum(spread + LUCK / np.sqrt(trips.size), np.maximum(spread, 1)).clip(0.25, 4)

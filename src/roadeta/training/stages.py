@@ -14,6 +14,7 @@ from roadeta.core.settings import Settings
 from roadeta.history.features import FOLDS
 from roadeta.history.fit import passes_of
 from roadeta.history.season import Season, fit_season
+from roadeta.inference.calibration import Method
 from roadeta.inference.planning import Planning
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.inputs import OFFSETS
@@ -87,7 +88,7 @@ def fit_model(
     held_out = model(state, start * SLOT_S - 1e-3)
     final = model(trainer.refit(state), until) if settings.training.refit else replace(held_out, seen_until=until)
     metrics = {f"{name}/best_step": float(stage.steps) for name, stage in state.finished.items()}
-    metrics["calibration/spread"] = float(state.calibration.spread[:, 1:].mean())
+    metrics["calibration/spread"] = float(state.calibration.spread[Method.LEARNED].mean())
     dropped = {"trips: an implausible duration for the route": state.dataset.implausible}
     return Fitted(final, held_out, metrics, days[max(earlier - 1, 0) :], {why: n for why, n in dropped.items() if n})
 
@@ -188,7 +189,12 @@ class Trainer:
         state = self._run(state, again("segments"), _road_data(state))
         if "traffic" in state.finished:
             state = self.fit_traffic(state, again("traffic"))
-        return self.fit_routes(state, again("routes")) if "routes" in state.finished else state
+        if "routes" not in state.finished:
+            return state
+        routes, trips = again("routes"), state.dataset.planned.size
+        if routes.steps and trips >= schedule.AMPLE_TRIPS and not self.parent:  # too many for the heads to overfit
+            routes = replace(routes, steps=schedule.routes_stage(trips, self.settings).steps * 2 // 3)
+        return self.fit_routes(state, routes)
 
     def _with_season(self, state: State) -> State:
         drives = state.dataset.learned(state.dataset.sums())
