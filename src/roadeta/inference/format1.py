@@ -59,7 +59,7 @@ def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], t
     }
     for name in ("head.first.weight", "head.mean_first.weight"):  # neither knew of vehicles under way
         weights[name] = torch.from_numpy(np.insert(weights[name].numpy(), ROUTE_FEATURES - 1, 0, axis=1))
-    gnn.requires_grad_(False).load_state_dict(weights | {"head.pull_in": torch.zeros(())})
+    gnn.requires_grad_(False).load_state_dict(weights | {"head.pull_in": torch.zeros(1)})
     no_floor = torch.zeros(timetable.network.segment_count)
     roads = EncodedRoads(
         **{name: torch.from_numpy(values) for name, values in groups["roads"].items()}, floor_s=no_floor

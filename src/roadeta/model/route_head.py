@@ -92,7 +92,7 @@ class RouteHead(nn.Module):
         self.first = nn.Linear(ROUTE_FEATURES + shape.hidden, shape.head_hidden)
         self.second = nn.Linear(shape.head_hidden, shape.head_hidden // 2)
         self.out = zeroed(shape.head_hidden // 2, len(SCORES))
-        self.pull_in = nn.Parameter(torch.tensor(0.0))
+        self.pull_in = nn.Parameter(torch.zeros(1))
 
     def ends_seconds(self, pair: Pair) -> Tensor:
         """The last metres of a trip take a while, which no factor on their few seconds could express."""

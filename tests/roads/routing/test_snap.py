@@ -42,6 +42,13 @@ def test_a_heading_outweighs_the_nearer_carriageway_and_the_shorter_way():
     assert town.route("1", "2", under_way=True, heading=265).startswith("CD")
 
 
+def test_an_end_in_the_middle_of_a_block_takes_the_side_that_is_nearest_to_drive():
+    town = Town(
+        "A" + "-" * 28 + "B\n" + "\n" * 13 + " " * 15 + "1\n" + "\n" * 14 + "C" + " " * 28 + "D", ["CABDC"], grid_m=10
+    )
+    assert town.distance_m("C", "1") < 170
+
+
 BYPASS = """
     A-1-------2-B
     |           |

@@ -13,6 +13,7 @@ from roadeta.roads.routing.search import Ends, Found, SearchGraph, find_routes
 from roadeta.roads.routing.snap import Candidates, Snapper, Starts
 
 BLOCK_ROUTES = 8192
+FAR_OFF_M = 50.0  # for an end farther than this from every road, a few metres more or less soon say nothing
 LAST_RESORT_MS = 10 * 3_600_000  # more than any route between the near roads would cost
 
 
@@ -51,6 +52,7 @@ class Planner:
     def ends(self, found: Candidates) -> Ends:
         """Candidates, with their costs. A vehicle under way is where it is, however few trips start there."""
         snap_ms = np.where(found.segment >= 0, found.distance_m, 0) * (1000 * self.snapper.settings.snap_s_per_m)
+        snap_ms /= np.clip(found.distance_m[:, :1] / FAR_OFF_M, 1, 100) ** 2
         cost_ms = snap_ms.astype(np.int32) + self.end_ms[found.segment] * ~found.under_way[:, None]
         cost_ms[found.last_resort] += LAST_RESORT_MS
         return Ends(found.segment, found.fraction, cost_ms)
