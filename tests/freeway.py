@@ -12,7 +12,7 @@ from roadeta.roads.sources import load_network
 from roadeta.training.stages import fit_model
 from roadeta.workflows.observe import observe_days
 
-LINKS, LENGTH_M, DAYS, FREE_KMH, JAMMED_KMH = 12, 1500.0, 7, 105.0, 35.0
+LINKS, LENGTH_M, DAYS, FREE_KMH, JAMMED_KMH = 12, 1500.0, 28, 105.0, 35.0
 START = datetime(2024, 6, 3, tzinfo=UTC)
 TEST_START = START + timedelta(days=DAYS - 1)
 

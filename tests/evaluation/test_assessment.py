@@ -18,7 +18,9 @@ def test_the_slices_of_each_kind_share_out_all_rows(assessment):
     totals = dict(assessment.slices.filter(method="model").group_by("slice").agg(pl.col("rows").sum()).iter_rows())
     assert totals.pop("horizon") == len(HORIZONS) * assessment.rows.height
     names = ["kind", "hour", "distance", "roads", "attribute:vehicle_type"]
-    assert totals == dict.fromkeys(names, assessment.rows.height)
+    assert totals == dict.fromkeys(names, assessment.rows.height) | {
+        "kind": assessment.rows_of("model", with_derived=True).height
+    }
 
 
 def test_metrics_name_the_kind_and_the_baseline(assessment):

@@ -10,12 +10,21 @@ from roadeta.model.batch import Batch
 ROADS, SLOTS = 40, 400
 
 
+@pytest.mark.parametrize("fed", [False, True])
 @pytest.mark.parametrize("longest_step_s", [20, 200, 2000])
-def test_routes_that_share_paths_each_meet_the_slots_of_their_own_clock(longest_step_s):
+def test_routes_that_share_paths_each_meet_the_slots_of_their_own_clock(longest_step_s, fed):
     rng = np.random.default_rng(longest_step_s)
     patterns = np.log(rng.uniform(1, longest_step_s, (ROADS, 1))).astype(np.float32)
     zeros = np.zeros((ROADS, 0), np.float32)
-    roads = RoadTables(patterns, patterns / 3, np.zeros(ROADS, np.float32), zeros, zeros, np.zeros(ROADS, np.int32))
+    roads = RoadTables(
+        patterns,
+        patterns / 3,
+        np.zeros(ROADS, np.float32),
+        zeros,
+        zeros,
+        np.zeros(ROADS, np.int32),
+        np.full(ROADS, fed),
+    )
     ptr = np.append(0, np.cumsum(rng.integers(1, 12, 30)))
     segment, turn = rng.integers(ROADS, size=(2, ptr[-1]), dtype=np.int32)
     steps = Steps(ptr, segment, turn, rng.random(ptr[-1], np.float32))
@@ -32,6 +41,9 @@ def test_routes_that_share_paths_each_meet_the_slots_of_their_own_clock(longest_
         for step in range(ptr[path], ptr[path + 1]):
             turn_s = np.exp(roads.turn[turn[step + 1], 0]) if step + 1 < ptr[path + 1] else 0
             left_s = float(np.exp(patterns[segment[step], 0]) * steps.fraction[step] + turn_s)
+            if fed:
+                entered_s = np.append(now_s, SLOT_S * (now_s // SLOT_S + np.arange(1, 30)))
+                now_s, left_s = (entered_s + left_s * season[(entered_s // SLOT_S).astype(int)]).min(), 0
             while left_s > 1e-6:
                 slot = int(now_s // SLOT_S + 1e-9)
                 taken_s = min(left_s * float(season[slot]), (slot + 1) * SLOT_S - now_s)

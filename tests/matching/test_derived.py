@@ -12,8 +12,10 @@ NETWORK = town_network()
 PLANNER = Router.build(NETWORK, Settings().routing).free_flow()
 
 
-def traced(*routes):
-    fixes = (drive(route, every_s=5, vehicle=str(number), seed=number) for number, route in enumerate(routes))
+def traced(*routes, **options):
+    fixes = (
+        drive(route, every_s=5, vehicle=str(number), seed=number, **options) for number, route in enumerate(routes)
+    )
     return observe(pl.concat(fixes), NETWORK).traced
 
 
@@ -24,9 +26,9 @@ def speeds_ms(trips):
 
 @pytest.mark.parametrize("route", ["aBCDEJONMLKFABCDINu", "jGHIJIHGFGHIJIHGFGk"], ids=["a round", "a shuttle"])
 def test_wandering_teaches_only_the_pieces_that_were_heading_somewhere(route):
-    trips = from_traces(traced(*[route] * 5), PLANNER).filter("planned", ~pl.col("under_way"))
-    assert trips.height > 20 and trips["duration_s"].max() < 200
-    assert np.median(speeds_ms(trips)) == pytest.approx(10, rel=0.05)
+    trips = from_traces(traced(*[route] * 5, speed_ms=3), PLANNER).filter("planned", ~pl.col("under_way"))
+    assert trips.height > 20 and trips["duration_s"].max() < 600
+    assert np.median(speeds_ms(trips)) == pytest.approx(3, rel=0.05)
 
 
 def test_a_purposeful_fleet_keeps_its_detours_and_needs_no_pieces():

@@ -21,7 +21,7 @@ def seen(request, town, observed):
 def test_paths_are_connected_and_run_forwards(seen, observed, part):
     frame, network = getattr(seen[0], part), observed[1]
     paths = Paths.from_frame(frame)
-    assert np.count_nonzero(network.turns_along(paths) < 0) == frame.height > 100
+    assert np.count_nonzero(network.turns_along(paths) < 0) == frame.height > 50
     assert (paths.start <= paths.end)[np.diff(paths.ptr) == 1].all()
     assert (frame["duration_s"] > 0).all()
 

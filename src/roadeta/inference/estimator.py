@@ -236,9 +236,9 @@ class Estimator:
 
     @cached_property
     def tables(self) -> RoadTables:
-        arrays = {name: getattr(self.roads, name).contiguous().numpy() for name in RoadTables._fields[:-1]}
-        is_timetabled = timetabled(self.timetable.network)
-        return RoadTables(**arrays, node=np.where(is_timetabled, -1, self.traffic.graph.node))
+        arrays = {name: getattr(self.roads, name).contiguous().numpy() for name in RoadTables._fields[:-2]}
+        graph, is_timetabled = self.traffic.graph, timetabled(self.timetable.network)
+        return RoadTables(**arrays, node=np.where(is_timetabled, -1, graph.node), fed=graph.fed[graph.node])
 
     def _drive(
         self, drives: TimedPaths, tables: RoadTables, store: LiveStore | None, step_s: Array

@@ -40,7 +40,7 @@ WINDOW_FEATURES = (len(WINDOW_SLOTS) + 1) * 2 * CHANNELS
 LEARNED, LIVE_HIDDEN, MOST_CHANGE, MOST_LOG, SPAN_SCATTER = 8, 32, 0.6, 3.0, 0.25
 JAM_WINDOW, JAM_DOUBT, JAM_FROM, JAM_GAIN, JAM_SLOTS = 2, 4.0, 0.25, 1.4, 10.0
 
-CLOCK_LAG = 0.5  # slots: it timed a whole step for the slot in which the step began
+CLOCK_LAG = 0.5  # slots: its routes ran on typical times, and so got through a jam sooner than ours do
 KNOTS = (0, 1, 2, 3, 4, 6, 9, 12, 16, 24, 36, 54, REACH_SLOTS)
 
 
@@ -67,7 +67,7 @@ def load_estimator(facts: dict[str, Any], groups: dict[str, dict[str, Array]], t
     roads = roads._replace(ends_s=roads.ends_s[:, [START, FINISH, START]], facts=functional.pad(roads.facts, (0, 1)))
     watch = groups["watch"]
     busiest = watch.pop("segment")
-    graph = LiveGraph(**watch, fed=np.zeros(len(busiest), bool))
+    graph = LiveGraph(**watch, fed=np.ones(len(busiest), bool))  # it timed every road as of entering it
     traffic = EncodedTraffic(gnn, encoder, graph, roads.state[busiest], timetable.calendar)
     spread = np.ones((2, len(Kind), 3))
     spread[Method.LEARNED] = groups["model"]["spread"][[0, 1, 0, 1]][:, [0, 1, 1]]

@@ -1,9 +1,11 @@
 """Drives paths on the predicted clock, at the speeds of each slot in turn, as in Ichoua, Gendreau and Potvin (2003).
 
-A step that outlasts a slot is finished at the next one's speed, so leaving later never arrives earlier. A turn is timed
-with the segment before it, and meets the traffic of the one after. Many routes may share a path, as those of a matrix
-share their legs. In each slot one running sum along the path serves them all, and each takes the stretch that it
-drives then.
+A step that outlasts a slot is finished at the next one's speed, so leaving later never arrives earlier. A feed's times
+are for the whole road from when it is entered, so there the first slot stands, unless entering later would be quicker.
+A turn is timed with the segment before it, and meets the traffic of the one after.
+
+Many routes may share a path, as those of a matrix share their legs. In each slot one running sum along the path serves
+them all, and each takes the stretch that it drives then.
 """
 
 import math
@@ -36,6 +38,7 @@ class RoadTables(NamedTuple):
     facts: Array
     state: Array
     node: Array  # [segments]: in the live graph, or -1 for one that traffic cannot slow
+    fed: Array  # bool [segments]
 
 
 class Steps(NamedTuple):
@@ -65,6 +68,7 @@ class Slots(NamedTuple):
     share: Array
 
 
+@njit(cache=True, nogil=True)
 def sum_width(roads: RoadTables, slots: Slots) -> int:
     return SECONDS + roads.facts.shape[1] + roads.state.shape[1] + slots.forecasts.shape[3]
 
@@ -118,13 +122,38 @@ def drive(
                         last = first + _count_below(elapsed_ms, first, size, limit_ms) - 1
                         share = np.float32((limit_ms - elapsed_ms[last]) / (elapsed_ms[last + 1] - elapsed_ms[last]))
                         until = low + last
+                        if roads.fed[steps.segment[until]]:
+                            left_ms = elapsed_ms[last + 1] - limit_ms
+                            saved_ms = left_ms - _soonest_ms(roads, steps, slots, own, slot + 1, until, left_ms)
+                            saved = saved_ms / (elapsed_ms[last + 1] - elapsed_ms[last])
+                            _take_off(running[last + 1] - running[last], saved, slots, sums[route])
+                            share, until, limit_ms = np.float32(1), until + 1, limit_ms + left_ms - saved_ms
                     _add_between(running, first, behind, last, share, sums[route])
                     if len(step_s):
                         _share_out(running, first, behind, last, share, step_s[low:end])
                     now_ms[route] += limit_ms - start_ms
+                    share = share if until == low + last else np.float32(0)
                 routes[unfinished], reached[unfinished], done[unfinished] = route, until, share
                 unfinished += until < end
             count = unfinished
+
+
+@njit(cache=True, nogil=True)
+def _soonest_ms(roads: RoadTables, steps: Steps, slots: Slots, path: int, slot: int, step: int, most_ms: int) -> int:
+    """From the start of `slot` to the end of a step that is begun with it or a later one, up to `most_ms`."""
+    running, elapsed_ms, waited_ms = np.zeros((2, sum_width(roads, slots)), np.float32), np.zeros(2, np.int64), 0
+    while waited_ms < most_ms:
+        _run(roads, steps, slots, path, slot + waited_ms // SLOT_MS, step, step, 0, running, elapsed_ms)
+        most_ms, waited_ms = min(most_ms, waited_ms + elapsed_ms[1]), waited_ms + SLOT_MS
+    return most_ms
+
+
+@njit(cache=True, nogil=True)
+def _take_off(step: Array, share: float, slots: Slots, sums: Array) -> None:
+    """Shorten a step's seconds of driving, and what is weighted by them."""
+    sums[DRIVING_S] -= share * step[DRIVING_S]
+    for i in range(len(sums) - slots.forecasts.shape[3], len(sums)):
+        sums[i] -= share * step[i]
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -1,24 +1,27 @@
 """What one vehicle's trips have in common: what its recent pace says of the next, and how their errors correlate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
 
 from roadeta.core.arrays import Array
 from roadeta.core.observations import Day
-from roadeta.inference.calibration import FIRST_CORRELATION, Calibration
+from roadeta.inference.calibration import Calibration
+from roadeta.inference.estimator import RouteTimes
 from roadeta.inference.planning import Planning
 from roadeta.live.store import LiveStore
 from roadeta.live.vehicles import FIRST_PACE_WEIGHTS
 from roadeta.roads.timed_paths import TimedPaths
+from roadeta.scoring.stops import leg_outcomes_s
 from roadeta.training.state import State
 
-MOST_TRIPS = 60_000  # the latest
+MOST_TRIPS = 50_000  # the latest
 RIDGE, ROUNDS = 50.0, 8  # the first is one over the variance of the weights' prior
-ROUND_LEGS, ROUND_S = 8, 6 * 3600  # trips count as legs of one round if they are this near, in number and in time
-PRIOR_PAIRS, MOST_CORRELATION = 200, 0.8
+# A round is a run of one vehicle's trips with no longer gap than this, of the most of these legs that gives enough.
+GAP_S, ROUND_LEGS, FEWEST_ROUNDS, MOST_ROUNDS = 3600, (8, 4, 2), 100, 2000
+CORRELATIONS = np.array([0, 0.03, 0.07, 0.12, 0.2, 0.3, 0.5, 0.8])  # those that are tried
 
 
 def fit_drivers(state: State, planning: Planning) -> Calibration:
@@ -28,11 +31,14 @@ def fit_drivers(state: State, planning: Planning) -> Calibration:
     if not trips.size:
         return state.calibration
     features = state.store.paces.features(trips.vehicle_key, trips.snapshot)
-    miss, width = _misses(trips, state, state.store)
-    weights = _median_regression(features, miss, width)
-    errors = np.divide(*_misses(trips, state, LiveStore())), (miss - features @ weights) / width
-    correlation = [_leg_correlation(trips, each) for each in errors]
-    return state.calibration._replace(pace_weights=weights, leg_correlation=np.array(correlation))
+    times = _times(trips._replace(vehicle_key=0 * trips.vehicle_key), state, state.store)
+    miss, width = np.log(trips.duration_s / times.quantile(0.5)), np.log(times.quantile(0.9) / times.quantile(0.1))
+    found = state.calibration._replace(pace_weights=_median_regression(features, miss, width + 1e-3))
+    if (rounds := _rounds(trips)) is None:
+        return found
+    state = replace(state, calibration=found)
+    correlation = [_leg_correlation(trips, rounds, state, store) for store in (LiveStore(), state.store)]
+    return found._replace(leg_correlation=np.array(correlation))
 
 
 def _named_trips(days: Sequence[Day]) -> pl.DataFrame:
@@ -49,14 +55,15 @@ def _named_trips(days: Sequence[Day]) -> pl.DataFrame:
     return pl.concat(found).sort("vehicle_key", "start_at")
 
 
-def _misses(trips: TimedPaths, state: State, store: LiveStore) -> tuple[Array, Array]:
-    """The logs of the true time over the median for any vehicle, and of p90 over p10. Each leaves its day out."""
-    quantiles_s, folds = np.empty((3, trips.size)), state.dataset.folds(trips.snapshot)
-    asked = trips._replace(snapshot=store.series.newest(trips.snapshot), vehicle_key=0 * trips.vehicle_key)
+def _times(trips: TimedPaths, state: State, store: LiveStore) -> RouteTimes:
+    """Each by the history that leaves its day out."""
+    times, folds = RouteTimes.blank(trips.size), state.dataset.folds(trips.snapshot)
+    asked = trips._replace(snapshot=store.series.newest(trips.snapshot))
     for fold in np.unique(folds).tolist():
-        times = state.estimator(fold).drive_times(asked.where(folds == fold), store)
-        quantiles_s[:, folds == fold] = [times.quantile(level) for level in (0.1, 0.5, 0.9)]
-    return np.log(trips.duration_s / quantiles_s[1]), np.log(quantiles_s[2] / quantiles_s[0]) + 1e-3
+        found = state.estimator(fold).drive_times(asked.where(folds == fold), store)
+        for column, values in zip(times, found, strict=True):
+            column[folds == fold] = values
+    return times
 
 
 def _median_regression(features: Array, miss: Array, width: Array) -> Array:
@@ -69,14 +76,25 @@ def _median_regression(features: Array, miss: Array, width: Array) -> Array:
     return weights[:-1]
 
 
-def _leg_correlation(trips: TimedPaths, errors: Array) -> float:
-    """Of normal scores, between trips that follow each other. `trips` are in order for each vehicle."""
-    scores, products = (
-        ndtri((errors.argsort().argsort() + 0.5) / len(errors)),
-        [np.full(PRIOR_PAIRS, FIRST_CORRELATION)],
-    )
-    for lag in range(1, ROUND_LEGS):
-        gap_s = trips.depart_at[lag:] - trips.depart_at[:-lag]
-        follows = (trips.vehicle_key[lag:] == trips.vehicle_key[:-lag]) & (gap_s >= trips.duration_s[:-lag])
-        products.append((scores[lag:] * scores[:-lag])[follows & (gap_s < ROUND_S)])
-    return float(np.concatenate(products).mean().clip(0, MOST_CORRELATION))
+def _rounds(trips: TimedPaths) -> Array | None:
+    """[legs, rounds]: rows of `trips`, which are in order for each vehicle."""
+    gap_s = trips.depart_at[1:] - (trips.depart_at + trips.duration_s)[:-1]
+    follows = (trips.vehicle_key[1:] == trips.vehicle_key[:-1]) & (gap_s >= 0) & (gap_s < GAP_S)
+    run = np.append(0, np.cumsum(~follows))
+    for legs in ROUND_LEGS:
+        if len(first := np.flatnonzero(run[legs - 1 :] == run[: max(len(run) - legs + 1, 0)])) >= FEWEST_ROUNDS:
+            return first[:: 1 + len(first) // MOST_ROUNDS] + np.arange(legs)[:, None]
+    return None
+
+
+def _leg_correlation(trips: TimedPaths, rounds: Array, state: State, store: LiveStore) -> float:
+    """That with which a round's range holds as often as a leg's. All legs are asked about as the round begins."""
+    legs = trips.take(rounds.ravel())._replace(snapshot=np.tile(trips.snapshot[rounds[0]], len(rounds)))
+    times, total_s = _times(legs, state, store), trips.duration_s[rounds].sum(0)
+    wanted = np.mean((times.quantile(0.1) < legs.duration_s) & (legs.duration_s < times.quantile(0.9)))
+    by_leg = [RouteTimes(*columns) for columns in zip(*(np.split(c, len(rounds)) for c in times), strict=True)]
+    held = []
+    for correlation in CORRELATIONS:
+        worlds_s = sum(leg_outcomes_s(each, leg, np.full(2, correlation)) for leg, each in enumerate(by_leg))
+        held.append(np.mean(np.abs((worlds_s < total_s[:, None]).mean(1) - 0.5) < 0.4))
+    return float(np.interp(wanted, np.maximum.accumulate(held), CORRELATIONS))

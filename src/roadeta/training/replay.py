@@ -71,11 +71,11 @@ def replay(days: Sequence[Day], dataset: Dataset, estimators: Estimators) -> Rep
 def count_ranks(days: Sequence[Day], network: Network) -> Array:
     """[segments]: the most vehicles that stood together on each, or opposite, on a day other than its busiest."""
     daily = pl.concat(
-        day.live().filter("standing").group_by(pl.col("segments").list.first()).agg(pl.col("vehicles").max())
+        day.live().filter("standing").group_by(pl.col("segments").list.first()).agg(pl.col("vehicles").max()).collect()
         for day in days
     )
     runner_up = pl.col("vehicles").sort(descending=True).slice(min(len(days) - 1, 1), 1).sum()
-    segment, vehicles = daily.group_by("segments").agg(runner_up).collect()
+    segment, vehicles = daily.group_by("segments").agg(runner_up)
     ranks = np.zeros(network.segment_count + 1, np.float32)  # the last is for roads with no opposite
     ranks[segment] = vehicles
     return np.maximum(ranks[:-1], ranks[network.reverse])

@@ -44,7 +44,9 @@ def test_a_heading_outweighs_the_nearer_carriageway_and_the_shorter_way():
 
 def test_an_end_in_the_middle_of_a_block_takes_the_side_that_is_nearest_to_drive():
     town = Town(
-        "A" + "-" * 28 + "B\n" + "\n" * 13 + " " * 15 + "1\n" + "\n" * 14 + "C" + " " * 28 + "D", ["CABDC"], grid_m=10
+        "A" + "-" * 28 + "B\n" + "\n" * 13 + " " * 15 + "1\n" + "\n" * 14 + "C" + " " * 28 + "D",
+        {"CA": {}, "AB": {"highway": "primary"}, "BD": {}, "DC": {"highway": "primary"}},
+        grid_m=10,
     )
     assert town.distance_m("C", "1") < 170
 
