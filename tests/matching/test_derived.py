@@ -4,7 +4,7 @@ import pytest
 
 from roadeta.core.paths import Paths
 from roadeta.core.settings import Settings
-from roadeta.matching.derived import from_routes, from_traces
+from roadeta.matching.derived import START_AND_FINISH_S, from_routes, from_traces
 from roadeta.roads.routing.router import Router
 from tests.matching.driving import drive, observe, town_network
 
@@ -21,7 +21,7 @@ def traced(*routes, **options):
 
 def speeds_ms(trips):
     """Along the planned routes."""
-    return Paths.from_frame(trips).total(NETWORK.length_m) / trips["duration_s"].to_numpy()
+    return Paths.from_frame(trips).total(NETWORK.length_m) / (trips["duration_s"].to_numpy() - START_AND_FINISH_S)
 
 
 @pytest.mark.parametrize("route", ["aBCDEJONMLKFABCDINu", "jGHIJIHGFGHIJIHGFGk"], ids=["a round", "a shuttle"])

@@ -27,6 +27,9 @@ IS_DIRECT = pl.col("detour").is_between(SHORT_CUT, DIRECT)
 # Vehicles that spend this share of their time on direct trips drive with a purpose, and their detours count too.
 PURPOSEFUL_SHARE = 0.65
 UNDER_WAY_PIECES = 0.3  # the other pieces stand in for trips from rest
+# A piece may hide an errand in even a small detour, and it has neither a start nor a finish. With these two, pieces of
+# San Francisco's traces take as long as its fares do, at every length.
+DIRECT_PIECE, START_AND_FINISH_S = 1.03, 20
 GIVEN_RESTS = 0.25  # the share of the rests of trips that are also asked about on their own route
 MOST_FEED_DRIVES = 1500  # in a day
 
@@ -45,8 +48,10 @@ def from_traces(traced: Traced, planner: Planner) -> pl.DataFrame:
     rests = _planned(traced.rests.join(arriving, "trip", "semi", maintain_order="left"), planner)
     pieces = traced.pieces.join(trips.filter("wanders"), kinds, "semi", nulls_equal=True, maintain_order="left")
     pieces = _planned(pieces.with_columns(under_way=rng.random(pieces.height) < UNDER_WAY_PIECES), planner)
+    pieces = pieces.filter(pl.col("detour").is_between(SHORT_CUT, DIRECT_PIECE))
+    pieces = pieces.with_columns(pl.col("duration_s") + pl.when("under_way").then(0).otherwise(START_AND_FINISH_S))
     given = sample_rows(traced.rests, GIVEN_RESTS, rng)
-    return pl.concat([given, *(part.select(given.columns) for part in (purposeful, rests, pieces.filter(IS_DIRECT)))])
+    return pl.concat([given, *(part.select(given.columns) for part in (purposeful, rests, pieces))])
 
 
 def from_routes(trips: pl.DataFrame, planner: Planner) -> pl.DataFrame:
