@@ -18,9 +18,12 @@ from roadeta.evaluation.cases import IS_FEED, as_trips, cases_of, live_of, sampl
 from roadeta.evaluation.choice import CANDIDATES, choose_methods
 from roadeta.evaluation.slices import slice_labels
 from roadeta.inference.calibration import kinds_of
+from roadeta.inference.estimator import RouteTimes, Trips
 from roadeta.inference.trained import TrainedModel
+from roadeta.live.store import LiveStore
 from roadeta.matching.merge import merge_paths
 from roadeta.roads.routing.snap import Starts
+from roadeta.scoring.answers import Questions, answer
 from roadeta.tables.times import local
 
 FEED_LEAD_S = 900.0  # a trip is asked about as it departs; a feed's next row is hardly a forecast
@@ -136,7 +139,7 @@ def _answers(
     model, lead_s = candidates[MODEL], questions["lead_s"].to_numpy()
     on_own_routes = as_trips(questions.with_columns(pl.col("by_model").struct.unnest()), model, lead_s)
     store = model.live_store(observations)
-    times: dict[str, Times] = {name: each.route_times(on_own_routes, store) for name, each in candidates.items()}
+    times: dict[str, Times] = {name: _model_times(each, on_own_routes, store) for name, each in candidates.items()}
     if baselines:
         trips, evidence = as_trips(questions, model, lead_s), baselines.evidence(observations)
         times |= {name: baseline.route_times(trips, evidence) for name, baseline in baselines.estimators.items()}
@@ -144,14 +147,27 @@ def _answers(
     facts = questions.drop("segments", "start_fraction", "end_fraction", "by_model", "vehicle_key", *ENDS)
     facts = facts.with_columns(asked_as=kinds_of(model.estimator.timed(on_own_routes, store)))
     frames = []
-    for method, answer in times.items():
-        seconds = {"mean_s": answer.mean_s} | {name: answer.quantile(q) for q, name in QUANTILE_COLUMNS.items()}
+    for method, found in times.items():
+        seconds = {"mean_s": found.mean_s} | {name: found.quantile(q) for q, name in QUANTILE_COLUMNS.items()}
         columns = [pl.Series(name, values, pl.Float64).fill_nan(None) for name, values in seconds.items()]
         if method in candidates:
-            quantiles_s = np.column_stack([answer.quantile(q) for q in CALIBRATION_LEVELS])
+            quantiles_s = np.column_stack([found.quantile(q) for q in CALIBRATION_LEVELS])
             columns.append(pl.Series("quantiles_below", (quantiles_s < facts["duration_s"].to_numpy()[:, None]).sum(1)))
         frames.append(facts.with_columns(*columns, method=pl.lit(method)))
     return frames
+
+
+def _model_times(model: TrainedModel, trips: Trips, store: LiveStore) -> RouteTimes:
+    """Near a change in the planner's costs, `score` blends in a second route, so those trips are left to it."""
+    times = model.route_times(trips, store)
+    near = np.flatnonzero(trips.planned & (model.planning.neighbours(trips.depart_at)[1] > 0))
+    routes = pl.DataFrame(trips.ends, list(ENDS), orient="row").with_columns(
+        en_route=trips.under_way, vehicle_key=trips.vehicle_key
+    )
+    found = answer(model, Questions(routes, trips.depart_at, trips.as_of, trips.attributes).take(near), store)
+    for column, values in zip(times, found.times, strict=True):
+        column[near[found.distance_m > 0]] = values[found.distance_m > 0]
+    return times
 
 
 def _nothing_to_judge(model: TrainedModel, left_out: Counter[str]) -> str:

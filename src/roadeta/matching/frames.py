@@ -14,11 +14,10 @@ from roadeta.roads.hashing import vehicle_keys
 
 def observations(source: str, paths: Paths, rows: pl.DataFrame, **columns: Array | pl.Series | bool) -> pl.DataFrame:
     """An `OBSERVATION` frame with the vehicles and attributes of `rows`. By default, a row is its own trip."""
-    key = rows["vehicle_key"] if "vehicle_key" in rows.columns else vehicle_keys(rows)
     return (
         paths.to_frame()
         .hstack(rows.select(ATTRIBUTES))
-        .with_columns(source=pl.lit(source), trip=pl.int_range(pl.len()), vehicles=1.0, vehicle_key=key)
+        .with_columns(source=pl.lit(source), trip=pl.int_range(pl.len()), vehicles=1.0, vehicle_key=vehicle_keys(rows))
         .with_columns(planned=False, under_way=False, lone=False, standing=False)
         .with_columns(**columns)
         .select(*(pl.col(name).cast(dtype) for name, dtype in OBSERVATION.items()), ATTRIBUTES)
@@ -37,7 +36,8 @@ def stack(frames: Sequence[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
     for frame in frames:
         stacked.append(frame.with_columns(pl.col("trip").rle_id().cast(pl.Int64) + next_trip))
         next_trip += frame.height
-    return pl.concat(stacked, how="diagonal").select(schema.names())
+    # Pickling would join the chunks while holding the GIL, which freeing those that NumPy owns needs: a deadlock.
+    return pl.concat(stacked, how="diagonal").select(schema.names()).rechunk()
 
 
 def sample_rows(frame: pl.DataFrame, share: float, rng: np.random.Generator) -> pl.DataFrame:

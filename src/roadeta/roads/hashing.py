@@ -37,7 +37,9 @@ def hash_rows(frame: pl.DataFrame) -> Array:
 
 
 def vehicle_keys(frame: pl.DataFrame) -> Array:
-    """A uint64 hash of each row's `vehicle_id`, or 0 where it has none."""
+    """A uint64 hash of each row's `vehicle_id`, or 0 where it has none. Observations hold it as `vehicle_key`."""
+    if "vehicle_key" in frame.columns:
+        return frame["vehicle_key"].to_numpy()
     if "vehicle_id" not in frame.columns:
         return np.zeros(frame.height, np.uint64)
     return _cell_bits(frame["vehicle_id"]) * frame["vehicle_id"].is_not_null().to_numpy()
