@@ -4,6 +4,7 @@ import pytest
 
 import roadeta
 from roadeta.core.settings import Settings
+from roadeta.matching.derived import START_AND_FINISH_S
 from roadeta.simulation.town import simulate
 from roadeta.training.route_choice import learn_costs
 from roadeta.workflows.train import train
@@ -47,7 +48,8 @@ def test_rounds_without_parking_give_sound_times_between_two_ends(tmp_path):
     points = points.with_columns(timestamp=pl.col("timestamp").dt.epoch("s") - parked_s)
     roadeta.train(map=town.map, points=points, name="fleet", **QUICK)
     etas = roadeta.score(town.queries, model="fleet")
-    assert (etas["eta_s"] / town.truth["duration_s"]).median() == pytest.approx(1, abs=0.1)
+    driving_s = etas["eta_s"] - START_AND_FINISH_S  # simulated vehicles set off and park in no time
+    assert (driving_s / town.truth["duration_s"]).median() == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(
