@@ -68,7 +68,9 @@ def nearer(predictor: Predictor, fares: pl.DataFrame) -> list[Row]:
         {"segment": paths.segment, "fare": owners(paths.ptr), "name": network.name.gather(paths.segment)}
     )
     bends = np.abs(np.append(network.turn_angle, 180)[network.turns_along(paths)]) > 20
-    steps = steps.with_columns(street=(bends | (pl.col("name") != pl.col("name").shift())).fill_null(True).cum_sum())
+    steps = steps.with_columns(
+        street=((pl.col("name") != pl.col("name").shift()) | pl.Series(bends)).fill_null(True).cum_sum()
+    )
     streets = (
         steps.filter(~network.no_stopping[paths.segment]).group_by("street").agg("segment")["segment"].unique().sort()
     )

@@ -88,10 +88,14 @@ def _rounds(trips: TimedPaths) -> Array | None:
 
 
 def _leg_correlation(trips: TimedPaths, rounds: Array, state: State, store: LiveStore) -> float:
-    """That with which a round's range holds as often as a leg's. All legs are asked about as the round begins."""
+    """That with which a round's range holds as often as its legs' do, each weighted by its variance.
+
+    All legs are asked about as the round begins.
+    """
     legs = trips.take(rounds.ravel())._replace(snapshot=np.tile(trips.snapshot[rounds[0]], len(rounds)))
     times, total_s = _times(legs, state, store), trips.duration_s[rounds].sum(0)
-    wanted = np.mean((times.quantile(0.1) < legs.duration_s) & (legs.duration_s < times.quantile(0.9)))
+    low_s, high_s = times.quantile(0.1), times.quantile(0.9)
+    wanted = np.average((low_s < legs.duration_s) & (legs.duration_s < high_s), weights=(high_s - low_s) ** 2)
     by_leg = [RouteTimes(*columns) for columns in zip(*(np.split(c, len(rounds)) for c in times), strict=True)]
     held = []
     for correlation in CORRELATIONS:
