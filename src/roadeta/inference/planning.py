@@ -15,7 +15,8 @@ from roadeta.roads.routing.snap import Starts
 from roadeta.roads.timed_bans import TimedBans
 
 BANNED_S = 7200.0  # more than a way round costs, yet an end that has no other way is still reached
-MOST_REPLANS, MOST_PLANNERS = 3, 24
+MOST_REPLANS = 3
+KEPT_BYTES = 1_000_000_000  # of planners. Past that, those for timed bans are dropped
 
 
 class Costs(NamedTuple):
@@ -108,7 +109,7 @@ class Planning:
             turn_s = self.costs.turn[band].copy()
             turn_s[self._bans.turn[np.frombuffer(heeded, bool)[self._bans.schedule]]] += BANNED_S
             planner = self.router.planner(self.costs.segment[band], turn_s, self.costs.end)
-            if len(planners) >= MOST_PLANNERS:
+            if len(planners) * sum(part.nbytes for part in planner.graph.shortcuts) > KEPT_BYTES:
                 for key in [key for key in list(planners) if any(key[1])]:
                     planners.pop(key, None)
             planners[band, heeded] = planner
