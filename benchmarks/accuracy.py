@@ -3,7 +3,7 @@
 A figure is the mean over seeds, with their range; one with no range is of one seed. A bad ETA is off by more than both
 2 minutes and 25%. Pinball is the mean loss over p10, p50 and p90. Bias is that of the sum of `mean_s`. The peers'
 figures are those recorded with the cases, and are not rerun here: tuned LightGBM, and on `la` the best of Graph
-WaveNet, STID and STAEformer. Settings were chosen on the training days, but the queries of every case but `nyc` have
+WaveNet, STID and STAEformer. Settings were chosen on the training days, but the queries of every case have
 been scored several times in development.
 """
 
