@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array, owners, pointers, ranges
+from roadeta.core.arrays import Array, owners, ranges
 from roadeta.core.calendar import BANDS, MOMENT_BAND, SLOT_S, Calendar, slot_of
 from roadeta.core.paths import Paths
+from roadeta.matching.merge import merge_paths
 from roadeta.roads.routing.planner import Planner, Routes
 from roadeta.roads.routing.router import Router
 from roadeta.roads.routing.snap import Starts
@@ -128,7 +129,7 @@ class Planning:
 
 def _merged(rows: list[Array], parts: list[Routes]) -> Routes:
     """The parts, each in its rows."""
-    ptr = pointers(np.concatenate([np.diff(part.paths.ptr) for part in parts]))
-    paths = Paths(ptr, *(np.concatenate([part.paths[column] for part in parts]) for column in (1, 2, 3)))
-    status, snap_m = (np.concatenate([part[column] for part in parts]) for column in (1, 2))
-    return Routes(paths, status, snap_m).take(np.argsort(np.concatenate(rows)))
+    back = np.argsort(np.concatenate(rows))
+    paths = merge_paths([(own, part.paths) for own, part in zip(rows, parts, strict=True)], len(back))
+    status, snap_m = (np.concatenate([part[column] for part in parts])[back] for column in (1, 2))
+    return Routes(paths, status, snap_m)
