@@ -130,6 +130,7 @@ def evaluate(
     feed: Source = None,
     live: Source = None,
     lead: float | None = None,
+    compare: Names = None,
     report: Location = None,
     **settings: Any,
 ) -> pl.DataFrame:
@@ -156,7 +157,7 @@ def network(
     return _run("network", locals())
 
 
-def retrain(config: Location = None, *, until: Time = None, **settings: Any) -> pl.DataFrame:
+def retrain(config: Location = None, *, until: Time = None, compare: Names = None, **settings: Any) -> pl.DataFrame:
     """Train on the latest data, and promote the new version if it beats the champion."""
     return _run("retrain", locals())
 

@@ -155,6 +155,7 @@ def evaluate(
     stops: flag.Stops = None,
     live: flag.Live = None,
     lead: flag.Lead = None,
+    compare: flag.Compare = None,
     attribute: flag.AttributeValues = None,
     since: flag.Since = None,
     until: flag.Until = None,
@@ -198,6 +199,7 @@ def network(
 @app.command()
 def retrain(
     until: flag.Until = None,
+    compare: flag.Compare = None,
     ray: flag.Ray = None,
     workers: flag.Workers = None,
     gpu: flag.Gpu = None,

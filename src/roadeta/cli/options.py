@@ -39,6 +39,10 @@ Promote = Annotated[bool | None, Option("--promote", help="Make the new version 
 Since = Annotated[str | None, Option(metavar="TIME", help="Use no data from before this time.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Use no data from this time on.")]
 Timezone = Annotated[str | None, Option(metavar="ZONE", help="The zone of times with no offset, if not the map's.")]
+Compare = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="A column of the trips with your own ETAs, as seconds or arrival times. Repeatable."),
+]
 Trials = Annotated[int | None, Option(metavar="N", help="How many settings to try.")]
 
 Model = Annotated[

@@ -127,6 +127,8 @@ class Settings(Section):
     """`score` and `matrix` exit with 3 if they answer a smaller share of their rows."""
     out: str | Path | None = None
     """Where to write the result. The ending picks the format."""
+    compare: Annotated[list[str], OneOrMany] = []
+    """Columns of the trip log that hold your own ETAs, as seconds or arrival times, to set beside the model's."""
     report: str | Path | None = None
     """Where to write the HTML report."""
 
