@@ -82,6 +82,9 @@ def score(
     as_of: Time = None,
     lead: float | None = None,
     quantile: Numbers = None,
+    closures: Source = None,
+    geometry: bool | None = None,
+    explain: Location = None,
     attribute: Values = None,
     out: Location = None,
     ray: str | None = None,
@@ -96,13 +99,14 @@ def matrix(
     *,
     to: Source = None,
     model: Location = None,
-    at: Time = None,
+    at: Time | Sequence[Time] = None,
     live: Source = None,
+    closures: Source = None,
     attribute: Values = None,
     out: Location = None,
     **settings: Any,
 ) -> pl.DataFrame:
-    """The mean time and the distance from each place to each other, or to each of `to`."""
+    """The mean time and the distance from each place to each other, or to each of `to`, at each time in `at`."""
     return _run("matrix", locals())
 
 
@@ -111,6 +115,7 @@ def forecast(
     model: Location = None,
     at: Time = None,
     live: Source = None,
+    closures: Source = None,
     horizon: Numbers = None,
     level: Literal["segment", "supersegment"] | None = None,
     format: Literal["osrm"] | None = None,

@@ -49,6 +49,10 @@ Model = Annotated[
     str | None, Option("--model", metavar="MODEL", help="A registered name, a models:/ URI, or an exported folder.")
 ]
 At = Annotated[str | None, Option(metavar="TIME", help='Such as "2024-05-31 14:00", or now.')]
+Times = Annotated[list[str] | None, Option(metavar="TIME", help='Such as "2024-05-31 14:00", or now. Repeatable.')]
+Closures = Annotated[str | None, Option(metavar="F", help="Roads that are shut or slowed: lines, areas or ids.")]
+Geometry = Annotated[bool | None, Option("--geometry", help="Add the path that was timed.")]
+Explain = Annotated[str | None, Option(metavar="F", help="Write the parts of each ETA, street by street.")]
 AsOf = Annotated[str | None, Option(metavar="TIME", help="Use only live data known by this time.")]
 Lead = Annotated[float | None, Option(metavar="MINUTES", help="Predict this long before each departure.")]
 Quantile = Annotated[

@@ -20,6 +20,13 @@ def owners(ptr: Array) -> Array:
     return np.repeat(np.arange(len(ptr) - 1), np.diff(ptr))
 
 
+def row_sums(values: Array, ptr: Array) -> Array:
+    """float64: the sum of each row."""
+    sums, filled = np.zeros(len(ptr) - 1), ptr[1:] > ptr[:-1]
+    sums[filled] = np.add.reduceat(values, ptr[:-1][filled], dtype=np.float64)
+    return sums
+
+
 def ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
     """`arange(start, stop)` for each pair, as `(ptr, values)`."""
     counts = stops - starts

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from roadeta.core.arrays import Array, owners, pointers, ranges
+from roadeta.core.arrays import Array, pointers, ranges, row_sums
 
 
 class Paths(NamedTuple):
@@ -46,6 +46,19 @@ class Paths(NamedTuple):
         share[self.ptr[:-1][found]] -= self.start[found]
         return np.maximum(share, 0)
 
+    def owner_of(self, step: Array) -> Array:
+        """The path of each of these steps."""
+        return np.searchsorted(self.ptr, step, side="right") - 1
+
+    def driven(self, step: Array) -> tuple[Array, Array]:
+        """How far along its segment each of these steps starts, and ends."""
+        path = self.owner_of(step)
+        return self.start[path] * (step == self.ptr[path]), np.where(step + 1 == self.ptr[path + 1], self.end[path], 1)
+
     def total(self, per_segment: Array) -> Array:
         """Sum a per-segment quantity, such as `length_m`, over the driven part of each path."""
-        return np.bincount(owners(self.ptr), per_segment[self.segment] * self.fractions(), len(self.start))
+        return self.totals(per_segment)[0]
+
+    def totals(self, *per_segment: Array) -> list[Array]:
+        fractions = self.fractions()
+        return [row_sums(values.take(self.segment) * fractions, self.ptr) for values in per_segment]

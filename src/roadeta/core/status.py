@@ -18,6 +18,7 @@ class Status(IntEnum):
     UNKNOWN_NODE = 5
     UNKNOWN_LINK = 6
     BROKEN_ROUTE = 7  # a given route that is not connected
+    CLOSED = 8  # a given route runs through a closure, or closures leave no way
 
 
 STATUS = pl.Enum([status.name.lower() for status in Status])

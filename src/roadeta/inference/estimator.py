@@ -53,7 +53,7 @@ T = TypeVar("T")
 
 
 class Trips(NamedTuple):
-    """Questions. No path is empty."""
+    """Questions, with their paths. The model is asked about no empty one."""
 
     paths: Paths
     depart_at: Array
@@ -64,6 +64,12 @@ class Trips(NamedTuple):
     snap_m: Array
     under_way: Array  # bool
     vehicle_key: Array
+
+    def take(self, rows: Array) -> "Trips":
+        """`rows` ascend."""
+        return (
+            self if len(rows) == len(self.as_of) else Trips(self.paths.take(rows), *(part[rows] for part in self[1:]))
+        )
 
 
 class RouteTimes(NamedTuple):
@@ -79,6 +85,21 @@ class RouteTimes(NamedTuple):
         mean_s, sum_s = np.full((2, count), np.nan)
         live, paced = np.zeros((2, count), bool)
         return cls(mean_s, sum_s, np.zeros((count, len(SCORES))), live, paced, np.zeros(count))
+
+    def take(self, rows: Array) -> "RouteTimes":
+        return RouteTimes(*(column[rows] for column in self))
+
+    def put(self, rows: Array, times: "RouteTimes") -> None:
+        for column, values in zip(self, times, strict=True):
+            column[rows] = values
+
+    def delayed(self, seconds: Array) -> "RouteTimes":
+        """With these seconds added to every outcome."""
+        sum_s = self.sum_s + seconds
+        quantiles_s = self.sum_s[:, None] * np.exp(self.log_quantiles) + seconds[:, None]
+        return self._replace(
+            mean_s=self.mean_s + seconds, sum_s=sum_s, log_quantiles=np.log(quantiles_s / sum_s[:, None])
+        )
 
     def blend(self, other: "RouteTimes", share: Array) -> "RouteTimes":
         """That share of the way to the other times."""
@@ -165,6 +186,12 @@ class Estimator:
 
     def summaries(self, drives: TimedPaths, store: LiveStore | None) -> Iterator[tuple[Array, Summary]]:
         """Some of the drives at a time, with their rows. They come in order of snapshot, so that each is met once."""
+        for rows, part, own_store in self._parts(drives, store):
+            yield rows, self._summarise(part, own_store)
+
+    def _parts(
+        self, drives: TimedPaths, store: LiveStore | None
+    ) -> Iterator[tuple[Array, TimedPaths, LiveStore | None]]:
         live = has_a_say(drives.snapshot, drives.depart_at) & bool(store and len(store.series.slot))
         key = np.where(live, drives.snapshot, -1)
         order = np.argsort(key, kind="stable")
@@ -172,16 +199,29 @@ class Estimator:
         by_snapshots = snapshots // (1 + NODE_STATES_AT_ONCE // len(self.traffic.graph.fed))
         by_steps = np.cumsum(np.diff(drives.ptr)[order]) // STEPS_AT_ONCE
         for rows in np.split(order, np.flatnonzero(np.diff(by_snapshots + by_steps)) + 1) if drives.size else []:
-            part = drives if drives.size == 1 else drives.take(rows)
-            yield rows, self._summarise(part, store if live[rows[0]] else None)
+            is_whole = len(rows) == drives.size and (key == key[0]).all()
+            yield rows, drives if is_whole else drives.take(rows), store if live[rows[0]] else None
 
     @inference()
-    def step_times(self, drives: TimedPaths) -> Array:
-        """[steps]: the usual seconds of each in its season, with the turn before it."""
+    def step_times(self, drives: TimedPaths, store: LiveStore | None = None) -> Array:
+        """[steps]: the seconds of each, with the turn before it. Without live data: the season's usual ones."""
         step_s = np.empty(len(drives.segment), np.float32)
         nothing = np.zeros((len(self.tables.node), 0), np.float32)
-        self._drive(drives, self.tables._replace(facts=nothing, state=nothing), None, step_s)
+        tables = self.tables._replace(facts=nothing, state=nothing)
+        if store is None:
+            self._drive(drives, tables, None, step_s)
+            return step_s
+        for rows, part, own_store in self._parts(drives, store):
+            self._drive(part, tables, own_store, own_s := np.empty(len(part.segment), np.float32))
+            step_s[ranges(drives.ptr[rows], drives.ptr[rows + 1])[1]] = own_s
         return step_s
+
+    def ends_times(self, drives: TimedPaths) -> tuple[Array, Array]:
+        """The seconds that starting each adds, and finishing it."""
+        first, last = drives.ptr[:-1], drives.ptr[1:] - 1
+        ends_s, season = self.roads.ends_s.numpy(), self.season.factor(slot_of(drives.depart_at), drives.moment[first])
+        start_s = ends_s[drives.segment[first], np.where(drives.planned, SMOOTH_START, START)] * ~drives.under_way
+        return start_s * season, ends_s[drives.segment[last], FINISH] * season
 
     @inference()
     def road_times(self, at: float, as_of: float, attributes: Array, store: LiveStore) -> tuple[Array, Array]:
@@ -242,26 +282,24 @@ class Estimator:
 
     def _drive(
         self, drives: TimedPaths, tables: RoadTables, store: LiveStore | None, step_s: Array
-    ) -> tuple[Array, Tensor, Array]:
-        """The sums along each, and the clock's state and the season's factor at its departure."""
+    ) -> tuple[Array, Tensor]:
+        """The sums along each, and the clock's state at its departure."""
         steps = Steps(drives.ptr, drives.segment, drives.turn, drives.fraction)
 
-        def attempt(slots: Slots, clock: Tensor) -> tuple[Array, tuple[Array, Tensor, Array]]:
+        def attempt(slots: Slots, clock: Tensor) -> tuple[Array, tuple[Array, Tensor]]:
             now_ms = (drives.depart_at % SLOT_S * 1000).astype(np.int64)
             sums = np.zeros((drives.size, sum_width(tables, slots)), np.float32)
             drive(tables, steps, slots, np.arange(drives.size, dtype=np.int32), now_ms, sums, step_s)
-            return now_ms, (sums, clock, slots.season[slots.first])
+            return now_ms, (sums, clock)
 
         departures = Departures(drives.depart_at, drives.attributes, drives.snapshot, store)
         return self.on_the_clock(departures, drives.total(self.timetable.typical_s), attempt)
 
     def _summarise(self, drives: TimedPaths, store: LiveStore | None) -> Summary:
-        columns, clock, season = self._drive(drives, self.tables, store, np.zeros(0, np.float32))
+        columns, clock = self._drive(drives, self.tables, store, np.zeros(0, np.float32))
         sums, driving_s, live = split_sums(torch.from_numpy(columns), self.tables)
         first, last = drives.segment[drives.ptr[:-1]], drives.segment[drives.ptr[1:] - 1]
-        ends_s, state, km = self.roads.ends_s.numpy(), self.tables.state, drives.ends
-        start_s = ends_s[first, np.where(drives.planned, SMOOTH_START, START)] * ~drives.under_way
-        seconds = (start_s + ends_s[last, FINISH]) * season
+        state, km, seconds = self.tables.state, drives.ends, np.add(*self.ends_times(drives))
         pair = seconds, km[:, 2:] - km[:, :2], drives.planned, drives.snap_m, drives.under_way
         return Summary(
             sums,

@@ -1,23 +1,35 @@
-"""The planner that serves: learned costs, frozen for each part of the day, and the bans of the hour."""
+"""The planner that serves: learned costs for each part of the day, and ways round timed bans, closures and jams.
 
+These only ever raise costs. So every route is first planned without them, and again only if it meets one.
+"""
+
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array, owners, ranges
-from roadeta.core.calendar import BANDS, MOMENT_BAND, SLOT_S, Calendar, slot_of
+from roadeta.core.arrays import Array, pointers, ranges
+from roadeta.core.calendar import MOMENT_BAND, SLOT_S, Calendar, slot_of
 from roadeta.core.paths import Paths
+from roadeta.core.status import Status
+from roadeta.inference.slowdowns import Slowdowns
 from roadeta.matching.merge import merge_paths
+from roadeta.roads.closures import Closures
+from roadeta.roads.routing.detour import Surcharge
 from roadeta.roads.routing.planner import Planner, Routes
-from roadeta.roads.routing.router import Router
+from roadeta.roads.routing.router import Router, milliseconds
 from roadeta.roads.routing.snap import Starts
 from roadeta.roads.timed_bans import TimedBans
 
 BANNED_S = 7200.0  # more than a way round costs, yet an end that has no other way is still reached
-MOST_REPLANS = 3
-KEPT_BYTES = 1_000_000_000  # of planners. Past that, those for timed bans are dropped
+MOST_REPLANS = 6
+KEPT_BYTES = 200_000_000  # of planners, besides those of the bands. Past that, the oldest are dropped
+# A route is planned before it is timed. It avoids a closure that it would meet at anything from the first of these
+# times its typical time to the second, plus the seconds.
+EARLY, LATE, LATE_S = 0.5, 2.0, 300.0
 
 
 class Costs(NamedTuple):
@@ -28,13 +40,37 @@ class Costs(NamedTuple):
     end: Array  # float32 [segments]: for starting or ending on each
 
 
+class Hindrances(NamedTuple):
+    """What one search has to reckon with."""
+
+    band: int
+    closures: Closures | None = None
+    bans: Array | None = None  # bool [schedules]
+    slowdowns: Slowdowns | None = None  # of one route
+
+
+class _Heeded(NamedTuple):
+    """[routes, ...]: what each has met so far."""
+
+    bans: Array  # bool [routes, schedules]
+    period: Array  # [routes, 2]: the closures in force between these times count
+    slowed: Array  # bool
+
+
 @dataclass(frozen=True, eq=False)
 class Planning:
     router: Router
     costs: Costs
     calendar: Calendar
     typical_s: Array  # [segments]: as in the `Timetable`
+    closures: Closures | None = None
     _planners: dict[tuple[int, bytes], Planner] = field(default_factory=dict)
+
+    def under(self, closures: Closures) -> "Planning":
+        """A copy with these closures, which shares the planners."""
+        closed = copy(self)
+        vars(closed)["closures"] = closures
+        return closed
 
     def bands(self, depart_at: Array) -> Array:
         """The part of the day whose costs plan each departure."""
@@ -46,79 +82,149 @@ class Planning:
         The share is a half at the change itself, so the time does not jump where the route does.
         """
         slot = slot_of(depart_at)
-        before, own, after = MOMENT_BAND[self.calendar.moments(np.concatenate([slot - 1, slot, slot + 1]))].reshape(
-            3, -1
-        )
+        before, own, after = MOMENT_BAND[self.calendar.moments(slot + np.array([[-1], [0], [1]]))]
         elapsed = depart_at / SLOT_S - slot
         share = ((before != own) * (1 - elapsed) + (after != own) * elapsed) / 2
         return np.where(before != own, before, after), share
 
-    def planner_at(self, at: float, band: int) -> Planner:
-        """The one for a whole table, under the timed bans that are in force at this time."""
-        return self._planner(band, self._in_force(np.array([at]))[0].tobytes())
+    def planner_at(self, at: float, band: int, slowdowns: Slowdowns | None = None) -> Planner:
+        """The one for a whole table, under the timed bans and the closures that are in force at this time."""
+        closures = self.closures and self.closures.during(at, at)
+        return self._planner(Hindrances(band, closures, self._in_force(np.array([at]))[0], slowdowns))
 
-    def plan(self, depart_at: Array, ends: Array, starts: Starts | None = None, band: Array | None = None) -> Routes:
-        """`ends` are [routes, 4], as `ENDS`. The `band` defaults to that of the departure.
+    def plan(self, depart_at: Array, ends: Array, starts: Starts | None = None) -> Routes:
+        """With no live data. `ends` are [routes, 4], as `ENDS`."""
+        return self.steer(depart_at, ends, starts, self.bands(depart_at), None)[0]
 
-        A route that would reach a turn while it is banned is planned again, under all the bans of that moment too.
-        """
-        band = self.bands(depart_at) if band is None else band
-        heeded = np.zeros((len(band), len(self._bans.hours)), bool)
-        routes = self._plan_under(heeded, ends, starts, band)
-        for _ in range(MOST_REPLANS if len(self._bans.turn) else 0):
-            route, at = self._breaches(routes.paths, depart_at)
-            met = heeded.copy()
-            np.logical_or.at(met, route, self._in_force(at))
-            if not len(rows := np.flatnonzero((met != heeded).any(axis=1))):
+    def steer(
+        self, depart_at: Array, ends: Array, starts: Starts | None, band: Array, slowdowns: Slowdowns | None
+    ) -> tuple[Routes, Array]:
+        """Under the costs of `band`. Also says which routes met a jam, and so may have gone round it."""
+        count = len(ends)
+
+        def search(rows: Array, hindrances: Hindrances) -> Routes:
+            return self._search(hindrances, ends[rows], starts and starts.take(rows))
+
+        rows = np.arange(count)
+        routes = latest = _by_groups(band, rows, lambda own: search(own, Hindrances(int(band[own].max(initial=0)))))
+        if not len(self._bans.turn) and self.closures is None and slowdowns is None:
+            return routes, np.zeros(count, bool)
+        no_period = np.tile([np.inf, -np.inf], (count, 1))
+        heeded = _Heeded(np.zeros((count, len(self._bans.hours)), bool), no_period, np.zeros(count, bool))
+
+        def again(own: Array) -> Routes:
+            return search(own, self._hindrances(heeded, own[0], band, slowdowns))
+
+        for _ in range(MOST_REPLANS):
+            before = self._key(heeded, rows, slowdowns)
+            self._meet(heeded, rows, latest.paths, depart_at[rows], slowdowns)
+            key = self._key(heeded, rows, slowdowns)
+            if not (is_new := (key != before).any(axis=1)).any():
                 break
-            again = self._plan_under(met[rows], ends[rows], starts and starts.take(rows), band[rows])
-            kept, heeded = np.delete(np.arange(len(band)), rows), met
-            routes = _merged([kept, rows], [routes.take(kept), again])
-        return routes
+            rows, key = rows[is_new], np.column_stack([band[rows], key])[is_new]
+            latest = _by_groups(np.unique(key, axis=0, return_inverse=True)[1], rows, again)
+            routes = _overwritten(routes, rows, latest)
+        return routes, heeded.slowed
 
-    def _plan_under(self, heeded: Array, ends: Array, starts: Starts | None, band: Array) -> Routes:
-        """`heeded` is [routes, schedules]: the timed bans to keep to."""
-        key = band + len(BANDS) * np.unique(heeded, axis=0, return_inverse=True)[1] if heeded.any() else band
-        if not len(key) or key.min() == key.max():
-            planner = self._planner(int(band.max(initial=0)), heeded.any(axis=0).tobytes())
-            return planner.plan(*ends.T, starts=starts)
-        rows = [np.flatnonzero(key == each) for each in np.unique(key)]
-        return _merged(
-            rows, [self._plan_under(heeded[own], ends[own], starts and starts.take(own), band[own]) for own in rows]
-        )
+    def _meet(self, heeded: _Heeded, rows: Array, paths: Paths, depart_at: Array, slowdowns: Slowdowns | None) -> None:
+        """Add what these rows' paths meet to `heeded`. One that meets a ban heeds all those of that moment."""
+        if len(step := np.flatnonzero(self._is_entered_timed[paths.segment])):
+            step = step[step > paths.ptr[paths.owner_of(step)]]
+            schedule = self._schedule[self.router.network.turn_between(paths.segment[step - 1], paths.segment[step])]
+            step, schedule = step[schedule >= 0], schedule[schedule >= 0]
+            route = paths.owner_of(step)
+            in_force = self._in_force(depart_at[route] + self._reached_s(paths, step))
+            is_banned = in_force[np.arange(len(step)), schedule]
+            np.logical_or.at(heeded.bans, rows[route[is_banned]], in_force[is_banned])
+        if self.closures:
+            step, stretch, _, _ = self.closures.overlaps(paths)
+            route, reached_s = paths.owner_of(step), self._reached_s(paths, step)
+            since = depart_at[route] + EARLY * reached_s
+            until = depart_at[route] + LATE * (reached_s + self.typical_s[paths.segment[step]]) + LATE_S
+            met = self.closures.in_force(stretch, since, until)
+            np.minimum.at(heeded.period[:, 0], rows[route[met]], since[met])
+            np.maximum.at(heeded.period[:, 1], rows[route[met]], until[met])
+        if slowdowns:
+            row = np.repeat(slowdowns.row[rows], np.diff(paths.ptr))
+            step = np.flatnonzero((row >= 0) & (slowdowns.excess[row, slowdowns.node[paths.segment]] > 0))
+            heeded.slowed[rows[paths.owner_of(step)]] = True
 
-    def _breaches(self, paths: Paths, depart_at: Array) -> tuple[Array, Array]:
-        """The routes that take a turn while it is banned, going by typical times, and when they do."""
-        steps = np.flatnonzero(self._is_entered_timed[paths.segment])
-        route = np.searchsorted(paths.ptr, steps, side="right") - 1
-        steps, route = steps[steps > paths.ptr[route]], route[steps > paths.ptr[route]]
-        turn = self.router.network.turn_between(paths.segment[steps - 1], paths.segment[steps])
-        ban = np.searchsorted(self._bans.turn, turn).clip(max=len(self._bans.turn) - 1)
-        steps, route, ban = (values[self._bans.turn[ban] == turn] for values in (steps, route, ban))
-        ptr, before = ranges(paths.ptr[route], steps)
-        at = depart_at[route] + np.bincount(owners(ptr), self.typical_s[paths.segment[before]], len(route))
-        is_banned = self._in_force(at)[np.arange(len(at)), self._bans.schedule[ban]]
-        return route[is_banned], at[is_banned]
+    def _key(self, heeded: _Heeded, rows: Array, slowdowns: Slowdowns | None) -> Array:
+        """[rows, ...]: equal for routes of one band that can be searched for together."""
+        parts = [heeded.bans[rows]]
+        parts += [self.closures.phases(*heeded.period[rows].T)] if self.closures else []
+        parts += [np.where(heeded.slowed[rows], slowdowns.row[rows], -1)] if slowdowns else []
+        return np.column_stack(parts)
+
+    def _hindrances(self, heeded: _Heeded, row: int, band: Array, slowdowns: Slowdowns | None) -> Hindrances:
+        own = slowdowns.take(np.array([row])) if slowdowns and heeded.slowed[row] else None
+        since, until = heeded.period[row]
+        closures = self.closures.during(since, until) if self.closures and since <= until else None
+        return Hindrances(int(band[row]), closures, heeded.bans[row], own)
+
+    def _reached_s(self, paths: Paths, step: Array) -> Array:
+        """The typical seconds from the start of its path to each of these steps."""
+        route = paths.owner_of(step)
+        touched, own = np.unique(route, return_inverse=True)
+        ptr, steps = ranges(paths.ptr[touched], paths.ptr[touched + 1])
+        elapsed_ms = pointers((1000 * self.typical_s[paths.segment[steps]]).astype(np.int64))
+        whole_s = (elapsed_ms[ptr[own] + step - paths.ptr[route]] - elapsed_ms[ptr[own]]) / 1000
+        return (whole_s - paths.start[route] * self.typical_s[paths.segment[paths.ptr[route]]]).clip(0)
 
     def _in_force(self, at: Array) -> Array:
         """bool [times, schedules]"""
         return self._bans.hours[:, self.calendar.week_slots(slot_of(at))].T
 
-    def _planner(self, band: int, heeded: bytes) -> Planner:
-        planners = self._planners
-        if (planner := planners.get((band, heeded))) is None:
-            turn_s = self.costs.turn[band].copy()
-            turn_s[self._bans.turn[np.frombuffer(heeded, bool)[self._bans.schedule]]] += BANNED_S
-            planner = self.router.planner(self.costs.segment[band], turn_s, self.costs.end)
-            if len(planners) * sum(part.nbytes for part in planner.graph.shortcuts) > KEPT_BYTES:
-                for key in [key for key in list(planners) if any(key[1])]:
-                    planners.pop(key, None)
-            planners[band, heeded] = planner
+    def _search(self, hindrances: Hindrances, ends: Array, starts: Starts | None) -> Routes:
+        """Bans and jams change too often to customise a planner for each, unless the way round is hard to find."""
+        planner = self._planner(Hindrances(hindrances.band, hindrances.closures))
+        routes = planner.plan(*ends.T, starts=starts, surcharge=(surcharge := self._surcharge(hindrances)))
+        if surcharge and len(rows := np.flatnonzero(routes.status == Status.NO_ROUTE)):
+            hard = self._planner(hindrances).plan(*ends[rows].T, starts=starts and starts.take(rows))
+            return _overwritten(routes, rows, hard)
+        return routes
+
+    def _surcharge(self, hindrances: Hindrances) -> Surcharge | None:
+        band, _, bans, slowdowns = hindrances
+        if slowdowns is None and (bans is None or not bans.any()):
+            return None
+        network = self.router.network
+        surcharge = Surcharge(np.zeros(network.segment_count, np.int32), np.zeros(network.turn_count, np.int32))
+        if slowdowns:
+            excess = slowdowns.excess[slowdowns.row[0]][slowdowns.node]
+            segments, turns = np.flatnonzero(excess), np.flatnonzero((excess > 0)[network.turn_to])
+            surcharge.segment_ms[segments] = milliseconds(self.costs.segment[band, segments] * excess[segments])
+            surcharge.turn_ms[turns] = milliseconds(self.costs.turn[band, turns] * excess[network.turn_to[turns]])
+        if bans is not None:
+            surcharge.turn_ms[self._bans.turn[bans[self._bans.schedule]]] += np.int32(1000 * BANNED_S)
+        return surcharge
+
+    def _planner(self, hindrances: Hindrances) -> Planner:
+        band, closures, bans, slowdowns = hindrances
+        closures = closures if closures and len(closures.segment) else None
+        parts = [closures.key] if closures else []
+        parts += [b"bans", bans.tobytes()] if bans is not None and bans.any() else []
+        parts += [b"jams", slowdowns.excess[slowdowns.row[0]].tobytes()] if slowdowns else []
+        if (planner := self._planners.get(key := (band, b"".join(parts)))) is None:
+            costs, surcharge = self.costs, self._surcharge(hindrances)
+            tolls = closures and closures.tolls(costs.segment[band])
+            planner = self.router.planner(costs.segment[band], costs.turn[band], costs.end, tolls, surcharge)
+            passing = [each for each in list(self._planners) if each[1]]
+            for old in passing[: -1 - KEPT_BYTES // sum(part.nbytes for part in planner.graph.shortcuts)]:
+                self._planners.pop(old, None)
+            self._planners[key] = planner
         return planner
 
     @cached_property
     def _bans(self) -> TimedBans:
         return TimedBans.of(self.router.network)
+
+    @cached_property
+    def _schedule(self) -> Array:
+        """[turns]: that of its timed ban, or -1."""
+        schedule = np.full(self.router.network.turn_count, -1, np.int32)
+        schedule[self._bans.turn] = self._bans.schedule
+        return schedule
 
     @cached_property
     def _is_entered_timed(self) -> Array:
@@ -127,9 +233,22 @@ class Planning:
         return np.bincount(network.turn_to[self._bans.turn], minlength=network.segment_count) > 0
 
 
-def _merged(rows: list[Array], parts: list[Routes]) -> Routes:
-    """The parts, each in its rows."""
-    back = np.argsort(np.concatenate(rows))
-    paths = merge_paths([(own, part.paths) for own, part in zip(rows, parts, strict=True)], len(back))
-    status, snap_m = (np.concatenate([part[column] for part in parts])[back] for column in (1, 2))
-    return Routes(paths, status, snap_m)
+def _by_groups(key: Array, rows: Array, plan: Callable[[Array], Routes]) -> Routes:
+    """`plan` is called with the `rows` of each distinct key."""
+    if not len(key) or key.min() == key.max():
+        return plan(rows)
+    order = np.argsort(key, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
+    return _merged([(own, plan(rows[own])) for own in groups], len(key))
+
+
+def _overwritten(routes: Routes, rows: Array, others: Routes) -> Routes:
+    kept = np.delete(np.arange(len(routes.status)), rows)
+    return _merged([(kept, routes.take(kept)), (rows, others)], len(routes.status))
+
+
+def _merged(parts: list[tuple[Array, Routes]], count: int) -> Routes:
+    status, snap_m = np.empty(count, np.uint8), np.empty(count, np.float32)
+    for rows, part in parts:
+        status[rows], snap_m[rows] = part.status, part.snap_m
+    return Routes(merge_paths([(rows, part.paths) for rows, part in parts], count), status, snap_m)

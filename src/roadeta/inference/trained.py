@@ -96,13 +96,12 @@ class TrainedModel:
         drives = estimator.timed(trips, store)
         times = estimator.drive_times(drives, store)
         if len(rows := np.flatnonzero(estimator.calibration.method[kinds_of(drives)] == Method.HISTORY)):
-            drives, plain = drives.take(rows), RouteTimes(*(column[rows] for column in times))
+            drives, plain = drives.take(rows), times.take(rows)
             typical, calendar = self.codes.typical(drives.attributes), self.planning.calendar
             history = HistoryTimes.of(self.baselines).route_times(drives, typical, calendar, plain)
             today = plain.sum_s / estimator.drive_times(drives).sum_s
             history = history._replace(mean_s=history.mean_s * today, sum_s=history.sum_s * today)
-            for column, values in zip(times, plain.blend(history, plain.corrected), strict=True):
-                column[rows] = values
+            times.put(rows, plain.blend(history, plain.corrected))
         return times
 
     def answering_by(self, method: Method | Array) -> "TrainedModel":

@@ -53,7 +53,9 @@ def resolve_routes(frame: pl.DataFrame, network: Network, plan: Plan) -> Resolve
         sizes = column.str.len_bytes() if form == "polyline" else column.list.len()
         rows = np.flatnonzero(waiting & (sizes.to_numpy() > 0))
         if len(rows):
-            paths, status[rows], snap_m[rows] = _follow(column if len(rows) == count else column.gather(rows), network)
+            paths, status[rows], snap_m[rows] = follow_given(
+                column if len(rows) == count else column.gather(rows), network
+            )
             ends[rows], waiting[rows] = ends_of_paths(paths, network), False
             parts.append((rows, paths))
 
@@ -66,7 +68,7 @@ def resolve_routes(frame: pl.DataFrame, network: Network, plan: Plan) -> Resolve
     return Resolved(merge_paths(parts, count), status, snap_m, planned, ends)
 
 
-def _follow(column: pl.Series, network: Network) -> tuple[Paths, Array, Array | float]:
+def follow_given(column: pl.Series, network: Network) -> tuple[Paths, Array, Array | float]:
     """The paths, statuses and snapping distances of routes in one form, none of them empty."""
     if column.name in ("nodes", "links"):
         ptr, values = pointers(column.list.len().to_numpy()), column.explode()

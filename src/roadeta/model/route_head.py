@@ -96,7 +96,11 @@ class RouteHead(nn.Module):
 
     def ends_seconds(self, pair: Pair) -> Tensor:
         """The last metres of a trip take a while, which no factor on their few seconds could express."""
-        return pair.seconds + self.under_way(pair) * PULL_IN_S * torch.exp(3 * self.pull_in)
+        return pair.seconds + self.under_way(pair) * self.pull_in_s
+
+    @property
+    def pull_in_s(self) -> Tensor:
+        return PULL_IN_S * torch.exp(3 * self.pull_in)
 
     def under_way(self, pair: Pair) -> Tensor:
         return pair.under_way.clamp(*self.shape.under_way)

@@ -158,11 +158,15 @@ class Network:
 
     def turn_between(self, before: Array, after: Array) -> Array:
         """int32: the turn from each segment onto the other, or -1 where they do not meet."""
-        meets = np.flatnonzero(self.head[before] == self.tail[after])
-        first = self.turn_ptr[before[meets]]
-        turns = np.full(len(before), -1, np.int32)
-        turns[meets] = first + after[meets] - self.turn_to[first]
-        return turns
+        turn = self._turn_offset.take(before) + after.astype(np.int32, copy=False)
+        turn[self.head.take(before) != self.tail.take(after)] = -1
+        return turn
+
+    @cached_property
+    def _turn_offset(self) -> Array:
+        """[segments]: what to add to a segment that follows each, to get the turn."""
+        first = self.turn_ptr[:-1]
+        return (first - np.append(self.turn_to, 0)[first]).astype(np.int32)
 
     def turns_along(self, paths: Paths) -> Array:
         """int32 [steps]: the turn that enters each step; -1 for a path's first, and where two steps do not meet."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numba import njit
 
-from roadeta.core.arrays import Array, owners, pointers, ranges
-from roadeta.core.calendar import Calendar, slot_of
+from roadeta.core.arrays import Array, pointers, ranges, row_sums
+from roadeta.core.calendar import SLOT_S, Calendar
 
 if TYPE_CHECKING:
     from roadeta.core.paths import Paths
@@ -53,7 +54,7 @@ class TimedPaths(NamedTuple):
 
     def total(self, per_segment: Array) -> Array:
         """Sum a per-segment quantity over the driven part of each drive."""
-        return np.bincount(owners(self.ptr), per_segment[self.segment] * self.fraction, self.size)
+        return row_sums(per_segment[self.segment] * self.fraction, self.ptr)
 
 
 def join(parts: Sequence[TimedPaths]) -> TimedPaths:
@@ -81,10 +82,8 @@ class Timetable:
 
     def drives(self, paths: "Paths", depart_at: Array, snapshot: Array, attributes: Array) -> TimedPaths:
         """Paths, none empty, as given routes of unknown duration."""
-        fraction, owner = paths.fractions(), owners(paths.ptr)
-        # Whole milliseconds add up exactly, so other drives in the batch cannot move this one's clock.
-        elapsed_ms = pointers((self.typical_s[paths.segment] * fraction * 1000).astype(np.int64))
-        slot = slot_of(depart_at[owner] + (elapsed_ms[:-1] - elapsed_ms[paths.ptr[:-1]][owner]) / 1000)
+        fraction = paths.fractions()
+        slot = _slots_reached(paths.ptr, paths.segment, fraction, self.typical_s, np.array(depart_at, np.float64))
         outer = np.stack([paths.segment[paths.ptr[:-1]], paths.segment[paths.ptr[1:] - 1]], axis=1).ravel()
         lat, lon = self.network.locate(outer, np.stack([paths.start, paths.end], axis=1).ravel())
         count = len(depart_at)
@@ -114,3 +113,14 @@ class Timetable:
             ends=np.where(planned[:, None], asked, drives.ends),
             snap_m=np.where(planned, snap_m, 0).astype(np.float32),
         )
+
+
+@njit(cache=True, nogil=True)
+def _slots_reached(ptr: Array, segment: Array, fraction: Array, typical_s: Array, depart_at: Array) -> Array:
+    slot = np.empty(len(segment), np.int64)
+    for path in range(len(depart_at)):
+        at = depart_at[path]
+        for step in range(ptr[path], ptr[path + 1]):
+            slot[step] = np.floor(at / SLOT_S)
+            at += typical_s[segment[step]] * fraction[step]
+    return slot

@@ -1,19 +1,23 @@
 """The core of scoring: routes and times in, a status and a distribution of travel time for each row out."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from roadeta.core.arrays import Array
+from roadeta.core.arrays import Array, row_sums
 from roadeta.core.status import Status
 from roadeta.inference.estimator import RouteTimes, Trips
+from roadeta.inference.slowdowns import find_slowdowns, steered_share
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.matching.routes import resolve_routes
+from roadeta.roads.closures import Closures
 from roadeta.roads.hashing import vehicle_keys
 from roadeta.roads.routing.planner import Routes
 from roadeta.roads.routing.snap import Starts
+from roadeta.scoring.closures import meet_closures
 
 # These bound the memory that paths and the model's arrays take, however long the routes.
 ROWS_AT_ONCE = 16_384
@@ -46,6 +50,26 @@ class Answers(NamedTuple):
         distance_m, snap_m, undriven_m = np.full((3, count), np.nan)
         return cls(np.full(count, Status.BAD_TIME, np.uint8), distance_m, snap_m, undriven_m, RouteTimes.blank(count))
 
+    def take(self, rows: Array) -> "Answers":
+        return Answers(
+            self.status[rows], self.distance_m[rows], self.snap_m[rows], self.undriven_m[rows], self.times.take(rows)
+        )
+
+    def put(self, rows: Array, answers: "Answers") -> None:
+        for column, values in zip(self[:-1], answers[:-1], strict=True):
+            column[rows] = values
+        self.times.put(rows, answers.times)
+
+
+class _Asked(NamedTuple):
+    answers: Answers
+    trips: Trips  # with an empty path where there is none
+    steered: Array  # bool: its planner met a jam
+
+
+# Called with some of the rows, the paths that were timed for them, and their answers.
+Watch = Callable[[Array, Trips, Answers], None]
+
 
 def starts_of(frame: pl.DataFrame) -> Starts | None:
     """How the vehicles set off, if the table says. Many receivers write -1 for no heading."""
@@ -57,67 +81,91 @@ def starts_of(frame: pl.DataFrame) -> Starts | None:
     return Starts(under_way, np.where(heading >= 0, heading, np.nan))
 
 
-def answer(model: TrainedModel, questions: Questions, store: LiveStore) -> Answers:
+def answer(model: TrainedModel, questions: Questions, store: LiveStore, watch: Watch | None = None) -> Answers:
     """A row never uses live data from after its departure, whatever its `as_of`."""
     questions = questions._replace(as_of=np.minimum(questions.as_of, questions.depart_at))
     count = len(questions.as_of)
-    answers = Answers.blank(count)
     timed = np.flatnonzero(np.isfinite(questions.as_of))
-    if 0 < len(timed) == count <= ROWS_AT_ONCE:
-        _fill(answers, timed, model, questions, store)
-        return answers
+    answers = Answers.blank(count)
     # In order of time, a block's rows share their snapshots and planners.
-    timed = timed[np.lexsort((questions.depart_at[timed], questions.as_of[timed]))]
+    if count > ROWS_AT_ONCE:
+        timed = timed[np.lexsort((questions.depart_at[timed], questions.as_of[timed]))]
     for start in range(0, len(timed), ROWS_AT_ONCE):
         rows = timed[start : start + ROWS_AT_ONCE]
-        _fill(answers, rows, model, questions.take(rows), store)
+        is_whole = len(rows) == count
+        block, trips, _ = _across_bands(model, questions if is_whole else questions.take(rows), store)
+        if watch:
+            watch(rows, trips, block)
+        if is_whole:
+            return block
+        answers.put(rows, block)
     return answers
 
 
-def _fill(answers: Answers, rows: Array, model: TrainedModel, questions: Questions, store: LiveStore) -> None:
-    """Write the answers to `questions` into these rows. Where the planner's costs change, two routes share a time."""
-    planned = _ask(answers, rows, model, questions, store)
-    band, share = model.planning.neighbours(questions.depart_at)
-    if len(near := np.flatnonzero(planned & (share > 0) & (answers.distance_m[rows] > 0))):
-        other = Answers.blank(len(near))
-        _ask(other, np.arange(len(near)), model, questions.take(near), store, band[near])
-        near, theirs = near[moves := other.distance_m > 0], RouteTimes(*(column[moves] for column in other.times))
-        own = RouteTimes(*(column[rows[near]] for column in answers.times))
-        for column, values in zip(answers.times, own.blend(theirs, share[near]), strict=True):
-            column[rows[near]] = values
+def _across_bands(model: TrainedModel, questions: Questions, store: LiveStore) -> _Asked:
+    """Near a change in the planner's costs, the times of the routes before and after it are blended."""
+    asked = _across_steering(model, questions, store, model.planning.bands(questions.depart_at))
+    if asked.trips.planned.any():
+        band, share = model.planning.neighbours(questions.depart_at)
+        _blend(asked, share, lambda rows: _across_steering(model, questions.take(rows), store, band[rows]))
+    return asked
 
 
-def _ask(
-    answers: Answers,
-    rows: Array,
-    model: TrainedModel,
-    questions: Questions,
-    store: LiveStore,
-    band: Array | None = None,
-) -> Array:
-    """Likewise, for the routes that the costs of `band`, or else of the departure, give. Returns which were planned."""
+def _across_steering(model: TrainedModel, questions: Questions, store: LiveStore, band: Array) -> _Asked:
+    """As a jam stops steering, the time of the way round it gives way to that of the usual route."""
+    snapshot = store.snapshots(questions.as_of)
+    share = steered_share(snapshot, questions.depart_at)
+    asked = _ask(model, questions, store, band, np.where(share > 0, snapshot, -1))
+    _blend(
+        asked,
+        (1 - share) * asked.steered,
+        lambda rows: _ask(model, questions.take(rows), store, band[rows], np.full(len(rows), -1)),
+    )
+    return asked
+
+
+def _blend(asked: _Asked, share: Array, other: Callable[[Array], _Asked]) -> None:
+    """Move the times of planned routes that share of the way to those which `other` gives for their rows."""
+    if len(rows := np.flatnonzero((share > 0) & asked.trips.planned & (asked.answers.distance_m > 0))):
+        theirs, times = other(rows).answers, asked.answers.times
+        rows = rows[moves := theirs.distance_m > 0]
+        times.put(rows, times.take(rows).blend(theirs.times.take(moves), share[rows]))
+
+
+def _ask(model: TrainedModel, questions: Questions, store: LiveStore, band: Array, snapshot: Array) -> _Asked:
+    """On the routes that the costs of `band` give, and the jams of `snapshot` unless that is -1."""
     routes, depart_at, as_of, attributes = questions
-    starts = starts_of(routes)
+    starts, steered = starts_of(routes), np.zeros(len(band), bool)
 
-    def plan(planned: Array, ends: Array) -> Routes:
-        own_band = None if band is None else band[planned]
-        return model.planning.plan(depart_at[planned], ends, starts and starts.take(planned), own_band)
+    def plan(rows: Array, ends: Array) -> Routes:
+        slowdowns = find_slowdowns(model.estimator, store, snapshot[rows], model.codes.default_codes)
+        own = starts and starts.take(rows)
+        planned, steered[rows] = model.planning.steer(depart_at[rows], ends, own, band[rows], slowdowns)
+        return planned
 
-    found = resolve_routes(routes, model.network, plan)
-    ok = found.status == Status.OK
-    distance_m, undriven_m = (found.paths.total(metres) for metres in (model.network.length_m, model.undriven_m))
-    answers.status[rows] = found.status
-    for column, values in zip(answers[1:4], (distance_m, found.snap_m, undriven_m), strict=True):
-        column[rows[ok]] = values[ok]
-    answers.times.mean_s[rows[ok]] = answers.times.sum_s[rows[ok]] = 0  # what a route of no length keeps
+    paths, status, snap_m, planned, ends = resolve_routes(routes, model.network, plan)
+    under_way = starts.under_way if starts else np.zeros(len(band), bool)
+    trips = Trips(paths, depart_at, as_of, attributes, planned, ends, snap_m, under_way, vehicle_keys(routes))
+    distance_m, undriven_m = paths.totals(model.network.length_m, model.undriven_m)
+    answers = Answers(status, distance_m, snap_m.astype(float), undriven_m, RouteTimes.blank(len(band)))
+    answers.times.mean_s[:] = answers.times.sum_s[:] = 0  # what a route of no length keeps
 
-    under_way = starts.under_way if starts else np.zeros(len(rows), bool)
-    per_row = depart_at, as_of, attributes, found.planned, found.ends, found.snap_m, under_way, vehicle_keys(routes)
     moving = np.flatnonzero(distance_m > 0)
-    bounds = np.flatnonzero(np.diff(found.paths.ptr[moving] // STEPS_AT_ONCE)) + 1
-    for some in np.split(moving, bounds) if len(moving) else []:
-        paths = found.paths if len(some) == len(rows) else found.paths.take(some)
-        times = model.route_times(Trips(paths, *(values[some] for values in per_row)), store)
-        for column, values in zip(answers.times, times, strict=True):
-            column[rows[some]] = values
-    return found.planned
+    bounds = np.flatnonzero(np.diff(paths.ptr[moving] // STEPS_AT_ONCE)) + 1
+    for rows in np.split(moving, bounds) if len(moving) else []:
+        answers.times.put(rows, model.route_times(trips.take(rows), store))
+    if closures := model.planning.closures:
+        _close(answers, trips, closures, model, store)
+    if len(failed := np.flatnonzero(status != Status.OK)):
+        answers.put(failed, Answers.blank(len(failed))._replace(status=status[failed]))
+    return _Asked(answers, trips, steered)
+
+
+def _close(answers: Answers, trips: Trips, closures: Closures, model: TrainedModel, store: LiveStore) -> None:
+    """Delay or refuse the routes that drive on a closure in its period."""
+    if len(rows := np.unique(trips.paths.owner_of(closures.overlaps(trips.paths).step))):
+        trips = trips.take(rows)
+        step_s = model.estimator.step_times(model.estimator.timed(trips, store), store)
+        delay_s, is_blocked = meet_closures(closures, trips.paths, trips.planned, trips.depart_at, step_s)
+        answers.times.put(rows, answers.times.take(rows).delayed(row_sums(delay_s, trips.paths.ptr)))
+        answers.status[rows[is_blocked]] = Status.CLOSED

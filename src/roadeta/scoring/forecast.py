@@ -11,6 +11,7 @@ from roadeta.core.settings import Settings
 from roadeta.inference.trained import TrainedModel
 from roadeta.roads.export import WGS84
 from roadeta.roads.network import ROAD_CLASSES
+from roadeta.scoring.closures import under_closures
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.osrm import export_osrm
 from roadeta.scoring.waits import waits_at_ends
@@ -23,6 +24,8 @@ MAX_ROWS = 200_000_000
 
 def check_forecast(settings: Settings) -> None:
     """Refuse, before any work, settings that do not go together."""
+    if isinstance(settings.at, list):
+        raise InputError("A forecast has one --at. For later times, repeat --horizon.")
     if max(settings.horizon, default=0) > MAX_HORIZON_MIN:
         raise InputError(f"A horizon is in minutes, and at most {MAX_HORIZON_MIN:,} (a year).")
     if settings.format != "osrm":
@@ -50,13 +53,13 @@ def forecast(model: TrainedModel, settings: Settings, conditions: Conditions) ->
     for minutes in horizons:
         at = conditions.at + 60 * minutes
         segment_s, turn_s = model.estimator.road_times(at, conditions.as_of, conditions.attributes, conditions.store)
-        seconds = segment_s + waits_at_ends(model, turn_s)
+        seconds = under_closures(model, at, segment_s + waits_at_ends(model, turn_s))
         seconds = seconds if by_segment else np.bincount(model.supersegment, seconds)
         tables.append(
             roads.with_columns(
                 horizon_min=pl.lit(minutes),
                 at=local(pl.lit(at), conditions.zone),
-                travel_time_s=seconds,
+                travel_time_s=pl.Series(seconds).replace(np.inf, None),
                 speed_kmh=3.6 * roads["length_m"] / seconds,
                 model_version=pl.lit(model.version),
             )

@@ -1,6 +1,9 @@
 """Mean travel times and distances between many places, for a route optimiser."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,13 +16,16 @@ from roadeta.core.settings import Settings, Source
 from roadeta.core.status import status_names
 from roadeta.inference.calibration import Kind, Method
 from roadeta.inference.pairs import Departure, Origins, pair_times
+from roadeta.inference.planning import LATE, LATE_S
+from roadeta.inference.slowdowns import find_slowdowns, steered_share
 from roadeta.inference.trained import TrainedModel
 from roadeta.roads.hashing import vehicle_keys
+from roadeta.roads.routing.planner import Planner
 from roadeta.roads.routing.snap import Starts
 from roadeta.roads.routing.table import plan_table
 from roadeta.scoring.answers import Questions, answer, starts_of
 from roadeta.scoring.conditions import Conditions
-from roadeta.scoring.etas import count_statuses, summarise
+from roadeta.scoring.etas import count_statuses, summarise, time_column
 from roadeta.tables.read import read_table
 from roadeta.tables.write import check_out, write_table
 
@@ -27,22 +33,32 @@ MAX_PAIRS = 100_000_000
 PLACES_AT_ONCE = 1200  # on each side. It bounds the memory that routes take
 
 
-def matrix(model: TrainedModel, settings: Settings, conditions: Conditions, progress: Progress) -> Outcome:
-    """One row for each origin and destination, origin by origin, in the order given."""
+class Cells(NamedTuple):
+    status: Array
+    mean_s: Array
+    distance_m: Array
+
+    def blend(self, other: "Cells", share: float) -> None:
+        self.mean_s[:] += share * (other.mean_s - self.mean_s) * ((self.distance_m > 0) & (other.distance_m > 0))
+
+
+def matrix(model: TrainedModel, settings: Settings, times: Sequence[Conditions], progress: Progress) -> Outcome:
+    """One row for each time, origin and destination, in the order given. With several times, `at` tells them apart."""
     check_out(settings.out)
     if settings.places is None:
         raise InputError("Give the places: a table with id, lat and lon.")
     origins, notes = _read_places(settings.places, "places", settings)
     destinations, more = (origins, []) if settings.to is None else _read_places(settings.to, "--to places", settings)
-    if origins.height * destinations.height > MAX_PAIRS:
+    if len(times) * origins.height * destinations.height > MAX_PAIRS:
         raise InputError(
-            f"{origins.height:,} by {destinations.height:,} places is over the limit of {MAX_PAIRS:,} pairs. "
+            f"{origins.height:,} by {destinations.height:,} places{f' at {len(times):,} times' * (len(times) > 1)} "
+            f"is over the limit of {MAX_PAIRS:,} pairs. "
             "Split the origins into several files, and give all the destinations with --to."
         )
 
-    found = _fill(model, origins, destinations.select("lat", "lon").to_numpy(), conditions, progress)
+    found = _fill(model, origins, destinations.select("lat", "lon").to_numpy(), times, progress)
     status, mean_s, distance_m = (values.ravel() for values in found)
-    origin, destination = np.indices((origins.height, destinations.height), np.uint32).reshape(2, -1)
+    time, origin, destination = np.indices(found[0].shape, np.uint32).reshape(3, -1)
     table = pl.DataFrame(
         {
             "from_id": origins["id"].gather(origin),
@@ -52,7 +68,9 @@ def matrix(model: TrainedModel, settings: Settings, conditions: Conditions, prog
             "distance_m": pl.Series(distance_m, nan_to_null=True),
         }
     )
-    notes += more + conditions.notes
+    if len(times) > 1:
+        table.insert_column(0, time_column("at", np.array([each.at for each in times]), times[0].zone).gather(time))
+    notes += more + list(dict.fromkeys(note for each in times for note in each.notes))
     if settings.out is not None:
         write_table(table, settings.out)
         notes.append(f"Wrote {settings.out}.")
@@ -68,55 +86,83 @@ def _read_places(source: Source, called: str, settings: Settings) -> tuple[pl.Da
 
 
 def _fill(
-    model: TrainedModel, origins: pl.DataFrame, destinations: Array, conditions: Conditions, progress: Progress
-) -> tuple[Array, Array, Array]:
-    """The status, seconds and metres, as [origins, destinations]."""
-    shape = len(origins), len(destinations)
+    model: TrainedModel, origins: pl.DataFrame, destinations: Array, times: Sequence[Conditions], progress: Progress
+) -> Cells:
+    """As [times, origins, destinations]."""
+    shape = len(times), len(origins), len(destinations)
     status, mean_s, distance_m = np.empty(shape, np.uint8), np.empty(shape), np.empty(shape)
-    tiles, methods = list(product(*map(_even_parts, shape))), model.estimator.calibration.method
-    fill = _by_pairs if Method.HISTORY in methods[[Kind.PLANNED, Kind.UNDER_WAY]] else _by_table
+    tiles = list(product(*map(_even_parts, shape[1:])))
     for done, (rows, columns) in enumerate(tiles):
-        progress("Filling the matrix", done, len(tiles))
-        tile = fill(model, origins[rows], destinations[columns], conditions)
-        status[rows, columns], mean_s[rows, columns], distance_m[rows, columns] = tile
+        tile = _Tile(model, origins[rows], destinations[columns])
+        for time, conditions in enumerate(times):
+            progress("Filling the matrix", done * len(times) + time, len(tiles) * len(times))
+            cells = np.s_[time, rows, columns]
+            status[cells], mean_s[cells], distance_m[cells] = (values.T for values in tile.cells(conditions))
     progress("Filling the matrix", len(tiles), len(tiles))
-    return status, mean_s, distance_m
+    return Cells(status, mean_s, distance_m)
 
 
-def _by_table(
-    model: TrainedModel, origins: pl.DataFrame, destinations: Array, conditions: Conditions
-) -> tuple[Array, Array, Array]:
-    starts, at = starts_of(origins) or Starts.at_rest(origins.height), np.array([conditions.at])
-    places = Origins(origins.select("lat", "lon").to_numpy(), starts.under_way, vehicle_keys(origins))
+class _Tile:
+    """Some origins and destinations. Its arrays are [destinations, origins]."""
 
-    def times(band: Array) -> tuple[Array, Array, Array]:
-        table = plan_table(
-            model.planning.planner_at(conditions.at, int(band[0])),
-            *places.position.T,
-            *destinations.T,
-            origin_starts=starts,
+    def __init__(self, model: TrainedModel, origins: pl.DataFrame, destinations: Array) -> None:
+        self.model, self.origins, self.destinations = model, origins, destinations
+        starts = starts_of(origins) or Starts.at_rest(origins.height)
+        self._places = places = Origins(
+            origins.select("lat", "lon").to_numpy(), starts.under_way, vehicle_keys(origins)
         )
-        return table.status, *pair_times(model.estimator, table, places, destinations, Departure(*conditions[:4]))
+        # Times that share a planner share their routes.
+        self._table = lru_cache(2)(
+            lambda planner: plan_table(planner, *places.position.T, *destinations.T, origin_starts=starts)
+        )
 
-    status, mean_s, distance_m = times(model.planning.bands(at))
-    band, share = model.planning.neighbours(at)
-    if share[0]:
-        _, other_s, other_m = times(band)
-        mean_s += share * (other_s - mean_s) * ((distance_m > 0) & (other_m > 0))
-    return status.T, mean_s.T, distance_m.T
+    def cells(self, conditions: Conditions) -> Cells:
+        """What `score` gives. It is asked, pair by pair, about those whose times are no sum along a table's legs."""
+        model, at = self.model, np.array([conditions.at])
+        shape = len(self.destinations), self.origins.height
+        cells = Cells(np.empty(shape, np.uint8), np.empty(shape), np.empty(shape))
+        singly = np.full(shape, Method.HISTORY in model.estimator.calibration.method[[Kind.PLANNED, Kind.UNDER_WAY]])
+        if not singly.all():
+            cells = self._in_band(conditions, model.planning.bands(at), singly)
+            band, share = model.planning.neighbours(at)
+            if share[0]:
+                cells.blend(self._in_band(conditions, band, singly), share[0])
+        if singly.any():
+            self._ask(cells, *np.nonzero(singly), conditions)
+        return cells
 
+    def _in_band(self, conditions: Conditions, band: Array, singly: Array) -> Cells:
+        model, store = self.model, conditions.store
+        snapshot = store.snapshots(np.array([conditions.as_of]))
+        share = steered_share(snapshot, np.array([conditions.at]))[0]
+        slowdowns = find_slowdowns(model.estimator, store, snapshot, model.codes.default_codes) if share else None
+        cells = self._by_table(conditions, model.planning.planner_at(conditions.at, int(band[0]), slowdowns), singly)
+        if slowdowns and share < 1:
+            usual = model.planning.planner_at(conditions.at, int(band[0]))
+            cells.blend(self._by_table(conditions, usual, singly), 1 - share)
+        return cells
 
-def _by_pairs(
-    model: TrainedModel, origins: pl.DataFrame, destinations: Array, conditions: Conditions
-) -> tuple[Array, Array, Array]:
-    """One query for each, since history's times are not summed along a table's legs."""
-    pairs = origins.rename({"lat": ENDS[0], "lon": ENDS[1]}).join(
-        pl.DataFrame(destinations, list(ENDS[2:]), orient="row"), how="cross", maintain_order="left_right"
-    )
-    at, as_of = (np.full(pairs.height, time) for time in conditions[:2])
-    found = answer(model, Questions(pairs, at, as_of, np.tile(conditions.attributes, (len(at), 1))), conditions.store)
-    shape = origins.height, len(destinations)
-    return found.status.reshape(shape), found.times.mean_s.reshape(shape), found.distance_m.reshape(shape)
+    def _by_table(self, conditions: Conditions, planner: Planner, singly: Array) -> Cells:
+        """Marks in `singly` the pairs that may meet a closure."""
+        table, (at, as_of, attributes, store) = self._table(planner), conditions[:4]
+        departure = Departure(at, as_of, attributes, store)
+        mean_s, distance_m = pair_times(self.model.estimator, table, self._places, self.destinations, departure)
+        if closures := self.model.planning.closures:
+            closures = closures.during(at, at + LATE * np.nanmax(mean_s, initial=0) + LATE_S)
+            for legs, leg in (table.first, table.first_leg), (table.second, table.second_leg):
+                meets = np.zeros(len(legs.place) + 1, bool)
+                meets[legs.paths.owner_of(closures.overlaps(legs.paths).step)] = True
+                singly |= meets[leg]
+        return Cells(table.status.copy(), mean_s, distance_m)
+
+    def _ask(self, cells: Cells, destination: Array, origin: Array, conditions: Conditions) -> None:
+        pairs = self.origins[origin].rename({"lat": ENDS[0], "lon": ENDS[1]})
+        pairs = pairs.hstack(pl.DataFrame(self.destinations[destination], list(ENDS[2:]), orient="row"))
+        at, as_of = (np.full(pairs.height, time) for time in conditions[:2])
+        questions = Questions(pairs, at, as_of, np.tile(conditions.attributes, (len(at), 1)))
+        found = answer(self.model, questions, conditions.store)
+        for values, own in zip(cells, (found.status, found.times.mean_s, found.distance_m), strict=True):
+            values[destination, origin] = own
 
 
 def _even_parts(count: int) -> list[slice]:

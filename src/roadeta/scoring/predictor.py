@@ -13,15 +13,17 @@ from roadeta.core.settings import Settings, Source
 from roadeta.core.settings.load import load_settings
 from roadeta.inference.trained import TrainedModel
 from roadeta.matching.disk_partitions import Mapper
+from roadeta.scoring.closures import with_closures
 from roadeta.scoring.conditions import conditions_of
-from roadeta.scoring.etas import Scored, summarise
+from roadeta.scoring.etas import summarise
 from roadeta.scoring.live import LiveSources
-from roadeta.scoring.scorer import Scorer
+from roadeta.scoring.scorer import Scored, Scorer
+from roadeta.scoring.spool import Spool
 from roadeta.tables.files import is_s3
 from roadeta.tables.read import detect_kind, list_parts, read_chunks, read_table
-from roadeta.tables.write import check_out, write_chunks
+from roadeta.tables.write import GEO_ENDINGS, TABLE_ENDINGS, check_out, write_chunks
 
-CHUNK_ROWS = 200_000
+CHUNK_ROWS, DETAILED_CHUNK_ROWS = 200_000, 50_000
 
 
 class Predictor:
@@ -41,6 +43,14 @@ class Predictor:
     def score(self, queries: Source, **settings: Any) -> pl.DataFrame:
         """An ETA with its range for each query, or for each stop of a route, in order."""
         return self.run_score(load_settings(queries=queries, **settings)).logged()
+
+    def explain(self, queries: Source, **settings: Any) -> pl.DataFrame:
+        """The parts of each ETA: the table that `score` writes to `explain`."""
+        given = load_settings(queries=queries, **settings)
+        scorer = Scorer(self.model, given, self._live(given), explained=True)
+        return pl.concat(
+            (each.parts for each in self.score_chunks(scorer, []) if each.parts is not None), how="vertical_relaxed"
+        )
 
     def matrix(self, places: Source, **settings: Any) -> pl.DataFrame:
         """The mean time and the distance from each place to each other, or to each of `to`, leaving `at`."""
@@ -63,26 +73,33 @@ class Predictor:
         run: Mapper = map,
     ) -> Outcome:
         """`score`, with its summary. Without `keep_frame` the ETAs only go to `settings.out`, a chunk at a time."""
-        check_out(settings.out)
+        check_score(settings)
         if settings.ray is not None and run is map:
             raise InputError("A Predictor scores in its own process. To score on Ray, call roadeta.score(..., ray=).")
         scorer = Scorer(self.model, settings, self._live(settings))
         counts, notes, kept = Counter[str](), list[str](), list[pl.DataFrame]()
 
-        def frames() -> Iterator[pl.DataFrame]:
+        def frames(parts: Spool) -> Iterator[pl.DataFrame]:
             done = 0
             progress("Scoring", done, 0)
-            for frame, found in self.score_chunks(scorer, notes, run):
-                counts.update(found)
-                kept.append(frame if keep_frame else frame.clear())
-                progress("Scoring", done := done + frame.height, 0)
-                yield frame
+            for scored in self.score_chunks(scorer, notes, run):
+                counts.update(scored.counts)
+                kept.append(scored.frame if keep_frame else scored.frame.clear())
+                if scored.parts is not None:
+                    parts.add(scored.parts)
+                progress("Scoring", done := done + scored.frame.height, 0)
+                yield scored.frame
 
-        if settings.out is None:
-            list(frames())
-        else:
-            write_chunks(frames(), settings.out)
-        notes += scorer.live.notes() + ([] if settings.out is None else [f"Wrote {settings.out}."])
+        with Spool() as parts:
+            if settings.out is None:
+                list(frames(parts))
+            else:
+                write_chunks(frames(parts), settings.out)
+            if settings.explain is not None:
+                write_chunks(parts, settings.explain)
+        notes += scorer.live.notes() + [
+            f"Wrote {path}." for path in (settings.out, settings.explain) if path is not None
+        ]
         return summarise(
             kept[0] if len(kept) == 1 else pl.concat(kept, how="vertical_relaxed"), counts, settings, notes
         )
@@ -105,7 +122,11 @@ class Predictor:
             return
 
         def chunks() -> Iterator[pl.DataFrame]:
-            rows = CHUNK_ROWS if is_here else settings.cluster.chunk_rows
+            rows = (
+                (DETAILED_CHUNK_ROWS if settings.geometry or scorer.explained else CHUNK_ROWS)
+                if is_here
+                else settings.cluster.chunk_rows
+            )
             for table in read_chunks(settings.queries, "queries", *reading, rows=rows):
                 notes.extend(table.notes)
                 yield ready(table.frame)
@@ -116,14 +137,17 @@ class Predictor:
         """`matrix`, with its summary."""
         from roadeta.scoring.matrix import matrix
 
-        return matrix(self.model, settings, conditions_of(self.model, settings, self._live(settings)), progress)
+        live, times = self._live(settings), settings.at if isinstance(settings.at, list) else [settings.at]
+        conditions = [conditions_of(self.model, settings.model_copy(update={"at": at}), live) for at in times or [None]]
+        return matrix(with_closures(self.model, settings), settings, conditions, progress)
 
     def run_forecast(self, settings: Settings) -> Outcome:
         """`forecast`, with its summary."""
         from roadeta.scoring.forecast import check_forecast, forecast
 
         check_forecast(settings)
-        return forecast(self.model, settings, conditions_of(self.model, settings, self._live(settings)))
+        conditions = conditions_of(self.model, settings, self._live(settings))
+        return forecast(with_closures(self.model, settings), settings, conditions)
 
     def _live(self, settings: Settings) -> LiveSources:
         if len(settings.live) == 1 and isinstance(settings.live[0], LiveSources):
@@ -136,6 +160,14 @@ class Predictor:
         if watched is None or watched[0] != stamp:
             watched = self._watched = stamp, LiveSources(self.model, settings)
         return watched[1]
+
+
+def check_score(settings: Settings) -> None:
+    """Refuse, before any work, outputs that could not be written."""
+    if not settings.geometry and str(settings.out).lower().endswith(GEO_ENDINGS):
+        raise InputError(f"{settings.out} would be a map layer, which needs the routes. Add --geometry.")
+    check_out(settings.out, TABLE_ENDINGS + GEO_ENDINGS * settings.geometry)
+    check_out(settings.explain)
 
 
 def _stamp(settings: Settings) -> object:

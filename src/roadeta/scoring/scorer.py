@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,11 +16,12 @@ from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.attributes import given_values, row_attributes
+from roadeta.scoring.closures import with_closures
 from roadeta.scoring.conditions import stated_as_of
 from roadeta.scoring.deadlines import latest_departures
+from roadeta.scoring.details import Details
 from roadeta.scoring.etas import (
     Estimates,
-    Scored,
     count_statuses,
     deadline_level,
     eta_table,
@@ -40,11 +42,26 @@ DOUBTS = {
 }
 
 
+class Scored(NamedTuple):
+    frame: pl.DataFrame
+    counts: Counter[str]  # rows by status and by remark. Those of several chunks add up
+    parts: pl.DataFrame | None  # for `--explain`
+
+
 class Scorer:
     """Give several scorers the same `now`, and they give the same answers."""
 
-    def __init__(self, model: TrainedModel, settings: Settings, live: LiveSources, now: float | None = None) -> None:
-        self.model, self.settings, self.live = model, settings, live
+    def __init__(
+        self,
+        model: TrainedModel,
+        settings: Settings,
+        live: LiveSources,
+        now: float | None = None,
+        *,
+        explained: bool = False,
+    ) -> None:
+        self.model, self.settings, self.live = with_closures(model, settings), settings, live
+        self.explained = explained or settings.explain is not None
         self.zone = settings.timezone or model.zone
         self._now = time.time() if now is None else now
         self._as_of = stated_as_of(settings, self.zone)
@@ -86,7 +103,10 @@ class Scorer:
             notes += row_note(deadline & (depart_at < questions.as_of), "too late: it had to leave before as_of")
 
         store = self.live.store(np.minimum(questions.as_of, depart_at), depart_at)
-        status, distance_m, snap_m, undriven_m, times = answer(self.model, questions, store)
+        details = self._details(store)
+        status, distance_m, snap_m, undriven_m, times = answer(
+            self.model, questions, store, details.add if details else None
+        )
         depart_at[deadline & (status != Status.OK)] = np.nan
         quantiles = {level: times.quantile(level) for level in (0.5, *self._levels)}
         found = Estimates(
@@ -104,7 +124,7 @@ class Scorer:
         notes += self._swap_notes(frame, status, *ENDS[:2])
         counts = self._counts(found, attributes, store)
         counts["arrive_by"] = int(np.count_nonzero(deadline))
-        return Scored(self._table([frame["id"]], found, pooled + notes), counts)
+        return _scored(self._table([frame["id"]], found, pooled + notes), counts, [frame["id"]], details)
 
     def stops(self, frame: pl.DataFrame) -> Scored:
         """ETAs for a table of the kind `route_stops`, which must hold whole routes."""
@@ -112,7 +132,8 @@ class Scorer:
         plan = Itineraries.of(frame)
         as_of = self._as_of_for(plan.depart_at, _numbers(frame, "as_of")[plan.first_row])
         store = self.live.store(np.minimum(as_of, plan.depart_at), plan.depart_at)
-        visits = drive_itineraries(self.model, plan, as_of, attributes, store, self._levels)
+        details = self._details(store)
+        visits = drive_itineraries(self.model, plan, as_of, attributes, store, self._levels, details)
 
         sequence = frame["sequence"]
         whole = (sequence == sequence.round()).all()
@@ -128,7 +149,11 @@ class Scorer:
             pl.Series("wait_s", visits.wait_s, nan_to_null=True),
             time_column("leave_at", visits.leave_at, self.zone),
         )
-        return Scored(table, self._counts(found, attributes, store))
+        return _scored(table, self._counts(found, attributes, store), keys, details)
+
+    def _details(self, store: LiveStore) -> Details | None:
+        wanted = {"geometry": self.settings.geometry, "explained": self.explained}
+        return Details(self.model, store, **wanted) if any(wanted.values()) else None
 
     def _as_of_for(self, depart_at: Array, stated: Array) -> Array:
         """Where a row's own `as_of` and a flag disagree, the earlier holds, since it can leak nothing."""
@@ -190,6 +215,12 @@ class Scorer:
     def _table(self, keys: list[pl.Series], found: Estimates, notes: list[pl.Series]) -> pl.DataFrame:
         notes = notes + [note for key, rows in self._doubts(found).items() for note in row_note(rows, DOUBTS[key])]
         return eta_table(keys, found, notes, self._levels, self.zone, self.model.version)
+
+
+def _scored(table: pl.DataFrame, counts: Counter[str], keys: list[pl.Series], details: Details | None) -> Scored:
+    if details and details.geometry:
+        table = table.with_columns(details.lines(table.height))
+    return Scored(table, counts, details.parts(keys) if details and details.explained else None)
 
 
 def _numbers(frame: pl.DataFrame, name: str) -> Array:

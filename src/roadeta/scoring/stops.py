@@ -4,7 +4,9 @@ Quantiles do not add, and waiting for a `not_before` swallows part of a delay. S
 imagined worlds, the same for every route, and a stop's quantiles are read off its arrivals in them.
 """
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -16,17 +18,18 @@ import polars.selectors as cs
 from roadeta.core.arrays import Array, owners
 from roadeta.core.observations import ENDS
 from roadeta.core.status import Status
-from roadeta.inference.estimator import RouteTimes
+from roadeta.inference.estimator import RouteTimes, Trips
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.model.route_head import SCORES
-from roadeta.scoring.answers import Questions, answer
+from roadeta.scoring.answers import Answers, Questions, answer
+from roadeta.scoring.details import Details
 from roadeta.scoring.etas import Estimates
 
 WORLDS = 1005  # puts a world at exactly 10%, 50% and 90%
 LEVELS = (np.arange(WORLDS) + 0.5) / WORLDS
 ROUTES_AT_ONCE = 2048
-UNREACHED = (Status.BAD_COORDINATES, Status.OFF_MAP, Status.NO_ROUTE)  # a `travel_s` overcomes these
+UNREACHED = (Status.BAD_COORDINATES, Status.OFF_MAP, Status.NO_ROUTE, Status.CLOSED)  # a `travel_s` overcomes these
 
 
 class Itineraries(NamedTuple):
@@ -86,8 +89,32 @@ class Visits(NamedTuple):
     went_back: Array  # bool: the stop before is off the map, and this leg begins by retracing the way there
 
 
+@dataclass
+class _Underway:
+    """[routes]: those that are still being driven. Seconds count from each one's departure."""
+
+    route: Array
+    last: Array  # the row of the latest stop that is on the map
+    worlds_s: Array  # [routes, WORLDS]
+    mean_s: Array
+    median_s: Array
+    distance_m: Array
+    undriven_m: Array
+    back_s: Array  # that it takes to get back to `last`
+    stayed_s: Array  # the mean wait and service at the latest stop
+
+    def where(self, wanted: Array) -> "_Underway":
+        return _Underway(*(values[wanted] for values in vars(self).values()))
+
+
 def drive_itineraries(
-    model: TrainedModel, plan: Itineraries, as_of: Array, attributes: Array, store: LiveStore, levels: Sequence[float]
+    model: TrainedModel,
+    plan: Itineraries,
+    as_of: Array,
+    attributes: Array,
+    store: LiveStore,
+    levels: Sequence[float],
+    details: Details | None = None,
 ) -> Visits:
     """Every leg is asked as of its route's `as_of`, with the attributes of the stop that it leads to."""
     count = len(plan.row)
@@ -95,68 +122,89 @@ def drive_itineraries(
     quantiles = {level: np.full(count, np.nan) for level in (0.5, *levels)}
     status, (live, paced, went_back) = np.full(count, Status.BROKEN_ROUTE, np.uint8), np.zeros((3, count), bool)
     estimates = Estimates(status, quantiles, mean_s, plan.depart_at, as_of, distance_m, snap_m, undriven_m, live, paced)
-    visits = Visits(estimates, wait_s, leave_at, ~plan.unordered, went_back)
+    driver = _Driver(
+        Visits(estimates, wait_s, leave_at, ~plan.unordered, went_back), model, plan, attributes, store, details
+    )
     routes = np.flatnonzero(~plan.unordered[plan.row[plan.ptr[:-1]]])
     for start in range(0, len(routes), ROUTES_AT_ONCE):
-        _drive(visits, routes[start : start + ROUTES_AT_ONCE], model, plan, attributes, store)
-    return visits
+        driver.drive(routes[start : start + ROUTES_AT_ONCE])
+    return driver.visits
 
 
-def _drive(
-    visits: Visits, routes: Array, model: TrainedModel, plan: Itineraries, attributes: Array, store: LiveStore
-) -> None:
-    """Drive these routes side by side, a leg at a time. The first leg goes from the first stop to itself."""
-    found = visits.estimates
-    last = plan.row[plan.ptr[routes]]  # the latest stop that is on the map
-    as_of, correlation = np.minimum(found.as_of, plan.depart_at), model.estimator.calibration.leg_correlation
-    worlds_s = np.zeros((len(routes), WORLDS))  # since the route's departure
-    mean_s, median_s, distance_m, undriven_m, back_s = np.zeros((5, len(routes)))
-    for leg in range(int(np.diff(plan.ptr)[routes].max())):
-        rows = plan.row[plan.ptr[routes] + leg]
-        depart_at = np.where(np.isnan(plan.service_s[rows]), np.nan, plan.depart_at[rows] + median_s + back_s)
-        questions = Questions(_legs(plan, last, rows, leg), depart_at, as_of[rows], attributes[rows])
-        status, leg_m, snap_m, leg_undriven_m, times = answer(model, questions, store)
-        is_reached = status == Status.OK
-        # A round may also begin off the map, if the way to its second stop is given.
-        given_s = plan.travel_s[rows] if leg else np.where(np.isin(status, UNREACHED), 0, np.nan)
-        is_given = np.isfinite(given_s) & (is_reached | np.isin(status, UNREACHED))
-        is_given &= leg > 0 or np.isfinite(
-            plan.travel_s[plan.row[np.minimum(plan.ptr[routes] + 1, plan.ptr[routes + 1] - 1)]]
-        )
-        outcomes_s = leg_outcomes_s(times, leg, correlation) + back_s[:, None]
-        worlds_s += np.where(is_given[:, None], given_s[:, None], outcomes_s)
-        mean_s = mean_s + np.where(is_given, given_s, times.mean_s + back_s)
-        status[is_given], visits.went_back[rows] = Status.OK, (back_s > 0) & ~is_given
-        distance_m, undriven_m = (
-            total + np.where(is_given & ~is_reached, 0, more)
-            for total, more in ((distance_m, leg_m), (undriven_m, leg_undriven_m))
-        )
+@dataclass(frozen=True)
+class _Driver:
+    """Fills in `visits`."""
 
-        arrivals_s = np.sort(worlds_s, axis=1)
+    visits: Visits
+    model: TrainedModel
+    plan: Itineraries
+    attributes: Array
+    store: LiveStore
+    details: Details | None
+
+    def drive(self, routes: Array) -> None:
+        """These routes side by side, a leg at a time. The first leg goes from the first stop to itself."""
+        plan, count = self.plan, len(routes)
+        now = _Underway(routes, plan.row[plan.ptr[routes]], np.zeros((count, WORLDS)), *np.zeros((6, count)))
+        for leg in itertools.count():
+            rows = plan.row[plan.ptr[now.route] + leg]
+            is_reached, given_s = self._travel(now, rows, leg)
+            self._stay(now, rows, leg)
+            on = (self.visits.estimates.status[rows] == Status.OK) & (leg + 1 < np.diff(plan.ptr)[now.route])
+            if not on.any():
+                return
+            on_map = is_reached | _is_on_map(self.model, plan.position[rows], ~is_reached & on)
+            now.last, now.back_s = np.where(on_map, rows, now.last), np.where(on_map, 0, now.back_s + given_s)
+            now = now.where(on)
+
+    def _travel(self, now: _Underway, rows: Array, leg: int) -> tuple[Array, Array]:
+        """Arrive at these stops. Returns which a route leads to, and the seconds that the user gives for each."""
+        plan, found, details = self.plan, self.visits.estimates, self.details
+        depart_at = np.where(np.isnan(plan.service_s[rows]), np.nan, plan.depart_at[rows] + now.median_s + now.back_s)
+        as_of, given_s = np.minimum(found.as_of[rows], plan.depart_at[rows]), plan.travel_s[rows]
+
+        def watch(some: Array, trips: Trips, answers: Answers) -> None:
+            if details and len(own := np.flatnonzero(np.isnan(given_s[some]) | (leg == 0))):
+                details.add(rows[some[own]], trips.take(own), answers.take(own))
+
+        questions = Questions(_legs(plan, now.last, rows, leg), depart_at, as_of, self.attributes[rows])
+        status, leg_m, snap_m, undriven_m, times = answer(self.model, questions, self.store, watch)
+        is_reached, is_unreached = status == Status.OK, np.isin(status, UNREACHED)
+        if leg == 0:  # a round may begin off the map, if the way to its second stop is given
+            second = plan.row[np.minimum(plan.ptr[now.route] + 1, plan.ptr[now.route + 1] - 1)]
+            given_s = np.where(is_unreached, 0 * plan.travel_s[second], np.nan)
+        is_given = np.isfinite(given_s) & (is_reached | is_unreached)
+        status[is_given], self.visits.went_back[rows] = Status.OK, (now.back_s > 0) & ~is_given
+        exact_s = np.where(is_given, given_s, now.back_s)
+        outcomes_s = leg_outcomes_s(times, leg, self.model.estimator.calibration.leg_correlation)
+        now.worlds_s += np.where(is_given[:, None], 0, outcomes_s) + exact_s[:, None]
+        now.mean_s += np.where(is_given, 0, times.mean_s) + exact_s
+        now.distance_m += np.where(is_given & ~is_reached, 0, leg_m)
+        now.undriven_m += np.where(is_given & ~is_reached, 0, undriven_m)
+        for part, seconds in (("stay", now.stayed_s), ("given", exact_s)) if details else ():
+            details.add_part(rows[some := (status == Status.OK) & (seconds > 0)], part, seconds[some])
+
+        arrivals_s = np.sort(now.worlds_s, axis=1)
         for level, seconds in found.quantiles.items():
             seconds[rows] = _quantile(arrivals_s, level)
         found.status[rows], found.live[rows], found.paced[rows] = status, times.live, times.paced
-        found.mean_s[rows], found.snap_m[rows], visits.cut_off[rows] = mean_s, snap_m, False
-        found.distance_m[rows], found.undriven_m[rows] = distance_m, undriven_m
+        found.mean_s[rows], found.snap_m[rows], self.visits.cut_off[rows] = now.mean_s, snap_m, False
+        found.distance_m[rows], found.undriven_m[rows] = now.distance_m, now.undriven_m
+        return is_reached, given_s
 
-        # The first stop's `depart_at` already says when it is left.
+    def _stay(self, now: _Underway, rows: Array, leg: int) -> None:
+        """Wait and serve. The first stop's `depart_at` already says when it is left."""
+        plan, visits, arrival_s = self.plan, self.visits, self.visits.estimates.quantiles[0.5][rows]
         opens_s = np.fmax(plan.not_before[rows] - plan.depart_at[rows], 0) * (leg > 0)
         service_s = plan.service_s[rows] * (leg > 0)
         # The model's own mean is better than that of the worlds, so for the mean wait they are centred on it.
-        centred_s = worlds_s + (mean_s - worlds_s.mean(axis=1))[:, None]
-        mean_s = mean_s + np.maximum(opens_s[:, None] - centred_s, 0).mean(axis=1) * (opens_s > 0) + service_s
-        worlds_s = np.maximum(worlds_s, opens_s[:, None]) + service_s[:, None]
-        visits.wait_s[rows] = np.maximum(opens_s - found.quantiles[0.5][rows], 0)
-        median_s = found.quantiles[0.5][rows] + visits.wait_s[rows] + service_s
-        visits.leave_at[rows] = plan.depart_at[rows] + median_s
-
-        on = (status == Status.OK) & (plan.ptr[routes] + leg + 1 < plan.ptr[routes + 1])
-        if not on.any():
-            break
-        on_map = is_reached | _is_on_map(model, plan.position[rows], ~is_reached & on)
-        last, back_s = np.where(on_map, rows, last), np.where(on_map, 0, back_s + given_s)
-        routes, last, worlds_s, back_s = routes[on], last[on], worlds_s[on], back_s[on]
-        mean_s, median_s, distance_m, undriven_m = mean_s[on], median_s[on], distance_m[on], undriven_m[on]
+        centred_s = now.worlds_s + (now.mean_s - now.worlds_s.mean(axis=1))[:, None]
+        now.stayed_s = np.maximum(opens_s[:, None] - centred_s, 0).mean(axis=1) * (opens_s > 0) + service_s
+        now.mean_s += now.stayed_s
+        now.worlds_s = np.maximum(now.worlds_s, opens_s[:, None]) + service_s[:, None]
+        visits.wait_s[rows] = np.maximum(opens_s - arrival_s, 0)
+        now.median_s = arrival_s + visits.wait_s[rows] + service_s
+        visits.leave_at[rows] = plan.depart_at[rows] + now.median_s
 
 
 def _legs(plan: Itineraries, last: Array, rows: Array, leg: int) -> pl.DataFrame:

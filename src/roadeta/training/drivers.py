@@ -60,9 +60,7 @@ def _times(trips: TimedPaths, state: State, store: LiveStore) -> RouteTimes:
     times, folds = RouteTimes.blank(trips.size), state.dataset.folds(trips.snapshot)
     asked = trips._replace(snapshot=store.series.newest(trips.snapshot))
     for fold in np.unique(folds).tolist():
-        found = state.estimator(fold).drive_times(asked.where(folds == fold), store)
-        for column, values in zip(times, found, strict=True):
-            column[folds == fold] = values
+        times.put(folds == fold, state.estimator(fold).drive_times(asked.where(folds == fold), store))
     return times
 
 
@@ -96,7 +94,7 @@ def _leg_correlation(trips: TimedPaths, rounds: Array, state: State, store: Live
     times, total_s = _times(legs, state, store), trips.duration_s[rounds].sum(0)
     low_s, high_s = times.quantile(0.1), times.quantile(0.9)
     wanted = np.average((low_s < legs.duration_s) & (legs.duration_s < high_s), weights=(high_s - low_s) ** 2)
-    by_leg = [RouteTimes(*columns) for columns in zip(*(np.split(c, len(rounds)) for c in times), strict=True)]
+    by_leg = [times.take(rows) for rows in np.arange(rounds.size).reshape(rounds.shape)]
     held = []
     for correlation in CORRELATIONS:
         worlds_s = sum(leg_outcomes_s(each, leg, np.full(2, correlation)) for leg, each in enumerate(by_leg))

@@ -1,9 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
 from roadeta.core.settings.routing import RoutingSettings
 from roadeta.core.status import Status
-from roadeta.roads.routing.router import Router
+from roadeta.roads.routing.detour import Surcharge
+from roadeta.roads.routing.router import Router, milliseconds
 from tests.roads.routing.dijkstra import bans_of, least_costs
 from tests.roads.routing.random_town import random_costs, random_network
 
@@ -13,7 +16,7 @@ ROUTES = 150
 class Case:
     """Routes between points that lie exactly on the roads of a random town."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, surcharged):
         rng = np.random.default_rng(seed)
         self.network = network = random_network(rng)
         self.segment_s, self.turn_s, self.end_s = random_costs(network, rng)
@@ -23,7 +26,14 @@ class Case:
         self.segment[1, :10] = self.segment[0, :10]
         self.fraction = rng.uniform(0.1, 0.9, (2, ROUTES))
         self.ends = np.vstack([network.locate(*end) for end in zip(self.segment, self.fraction, strict=True)])
-        self.routes = self.planner.plan(*self.ends)
+        self.surcharge = None
+        if surcharged:
+            extra_s = [
+                rng.integers(40, size=len(s)) * (rng.random(len(s)) < 0.2) for s in (self.segment_s, self.turn_s)
+            ]
+            self.segment_s, self.turn_s = self.segment_s + extra_s[0], self.turn_s + extra_s[1]
+            self.surcharge = Surcharge(*map(milliseconds, extra_s))
+        self.routes = self.planner.plan(*self.ends, surcharge=self.surcharge)
 
     def path(self, row):
         paths = self.routes.paths
@@ -54,9 +64,9 @@ class Case:
         return [(s, f) for s, f in [(segment, fraction), (self.network.reverse[segment], 1 - fraction)] if s >= 0]
 
 
-@pytest.fixture(scope="module", params=range(6))
+@pytest.fixture(scope="module", params=product(range(4), ["hierarchy", "surcharged"]), ids=str)
 def case(request):
-    return Case(request.param)
+    return Case(request.param[0], request.param[1] == "surcharged")
 
 
 def test_routes_cost_what_dijkstras_do(case):
@@ -87,5 +97,5 @@ def test_routes_contain_no_banned_sequence(case):
 
 def test_a_route_does_not_depend_on_its_batch(case):
     for row in range(0, ROUTES, 5):
-        alone = case.planner.plan(*case.ends[:, [row]])
+        alone = case.planner.plan(*case.ends[:, [row]], surcharge=case.surcharge)
         assert alone.paths.to_frame().equals(case.routes.paths.take(np.array([row])).to_frame())

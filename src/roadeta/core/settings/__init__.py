@@ -18,8 +18,8 @@ from roadeta.core.settings.routing import RoutingSettings
 from roadeta.core.settings.section import OneOrMany, Section, as_list
 
 # The settings that name files to read, and to write.
-INPUTS = ("map", "points", "trips", "feed", "stops", "queries", "places", "to", "live")
-OUTPUTS = ("out", "turns_out", "report")
+INPUTS = ("map", "points", "trips", "feed", "stops", "queries", "places", "to", "live", "closures")
+OUTPUTS = ("out", "turns_out", "report", "explain")
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -28,6 +28,10 @@ def _split_at_commas(value: Any) -> Any:
 
 def _attribute_pairs(value: Any) -> Any:
     return [f"{name}={given}" for name, given in value.items()] if isinstance(value, dict) else as_list(value)
+
+
+def _one_if_alone(value: Any) -> Any:
+    return value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
 
 
 def _known_encoding(name: str) -> str:
@@ -111,8 +115,14 @@ class Settings(Section):
     """Use only live data known by this time."""
     lead: float | None = Field(None, ge=0)
     """Predict this many minutes before each departure."""
-    at: Time | None = None
-    """The time of a matrix or forecast."""
+    at: Annotated[Time | list[Time] | None, BeforeValidator(_one_if_alone)] = None
+    """The time of a forecast, or the times of a matrix."""
+    closures: Source = None
+    """Roads that are shut or slowed for a period."""
+    geometry: bool = False
+    """Add the path that was timed to each ETA."""
+    explain: str | Path | None = None
+    """Where to write the parts of each ETA, street by street."""
     quantile: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], OneOrMany] = []
     """Quantiles to add to the ETAs, such as 0.95. An `arrive_by` meets the highest."""
     horizon: Annotated[list[Annotated[float, Field(ge=0)]], OneOrMany] = []

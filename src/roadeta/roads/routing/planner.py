@@ -9,6 +9,8 @@ from roadeta.core.arrays import Array, pointers, ranges
 from roadeta.core.paths import Paths
 from roadeta.core.status import Status
 from roadeta.core.threads import map_blocks
+from roadeta.roads.routing.customise import DOWN, UP
+from roadeta.roads.routing.detour import Moves, Surcharge, find_detours
 from roadeta.roads.routing.search import Ends, Found, SearchGraph, find_routes
 from roadeta.roads.routing.snap import Candidates, Snapper, Starts
 
@@ -28,6 +30,14 @@ class Routes(NamedTuple):
         return Routes(self.paths.take(rows), self.status[rows], self.snap_m[rows])
 
 
+class Tolls(NamedTuple):
+    """[segments]: a cost spread evenly over one stretch of each, so a route that ends there may be spared it."""
+
+    seconds: Array
+    start: Array  # how far along the segment, 0 to 1
+    end: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Planner:
     """Made by `Router.planner`. Any number of threads may share one."""
@@ -35,38 +45,65 @@ class Planner:
     graph: SearchGraph
     snapper: Snapper
     end_ms: Array  # int32 [segments]
+    moves: Moves
+    tolls: Tolls | None  # the graph has each on the turns onto its segment
 
     def plan(
-        self, origin_lat: Array, origin_lon: Array, dest_lat: Array, dest_lon: Array, *, starts: Starts | None = None
+        self,
+        origin_lat: Array,
+        origin_lon: Array,
+        dest_lat: Array,
+        dest_lon: Array,
+        *,
+        starts: Starts | None = None,
+        surcharge: Surcharge | None = None,
     ) -> Routes:
-        """The cheapest legal route for each pair of ends, counting the cost of getting to and from the road."""
+        """The cheapest legal route for each pair of ends, counting the cost of getting to and from the road.
+
+        With a `surcharge`, a route that lies far from the usual one is not found.
+        """
         lat, lon = np.array([origin_lat, dest_lat], np.float64), np.array([origin_lon, dest_lon], np.float64)
 
         def block(start: int, stop: int) -> tuple[Array, ...]:
-            return self._plan_block(lat[:, start:stop], lon[:, start:stop], starts and starts.take(slice(start, stop)))
+            own = starts and starts.take(slice(start, stop))
+            return self._plan_block(lat[:, start:stop], lon[:, start:stop], own, surcharge)
 
         blocks = map_blocks(block, lat.shape[1], BLOCK_ROUTES)
         counts, segment, start, end, status, snap_m = (np.concatenate(part) for part in zip(*blocks, strict=True))
         return Routes(Paths(pointers(counts), segment, start, end), status, snap_m)
 
-    def ends(self, found: Candidates) -> Ends:
-        """Candidates, with their costs. A vehicle under way is where it is, however few trips start there."""
+    def ends(self, found: Candidates, side: int) -> Ends:
+        """Candidates for origins (`UP`) or destinations, with their costs.
+
+        A vehicle under way is where it is, however few trips start there.
+        """
         snap_ms = np.where(found.segment >= 0, found.distance_m, 0) * (1000 * self.snapper.settings.snap_s_per_m)
         snap_ms /= np.clip(found.distance_m[:, :1] / FAR_OFF_M, 1, 100) ** 2
         cost_ms = snap_ms.astype(np.int32) + self.end_ms[found.segment] * ~found.under_way[:, None]
         cost_ms[found.last_resort] += LAST_RESORT_MS
+        if self.tolls:
+            seconds, start, end = (part[found.segment] for part in self.tolls)
+            ahead_s = seconds * (found.segment >= 0) * ((end - found.fraction) / (end - start).clip(1e-9)).clip(0, 1)
+            # A destination is refunded what lies beyond it. To keep costs positive, all its candidates pay that back.
+            cost_ms += (1000 * (ahead_s if side == UP else ahead_s.max(1, keepdims=True) - ahead_s)).astype(np.int32)
         return Ends(found.segment, found.fraction, cost_ms)
 
-    def _plan_block(self, lat: Array, lon: Array, starts: Starts | None) -> tuple[Array, ...]:
-        count = lat.shape[1]
+    def _plan_block(
+        self, lat: Array, lon: Array, starts: Starts | None, surcharge: Surcharge | None
+    ) -> tuple[Array, ...]:
+        count, graph = lat.shape[1], self.graph
         both = starts and Starts(*map(np.append, starts, Starts.at_rest(count)))
         found = self.snapper.candidates(lat.ravel(), lon.ravel(), both)
-        ends = self.ends(found)
-        origins, destinations = Ends(*(part[:count] for part in ends)), Ends(*(part[count:] for part in ends))
+        origins = self.ends(Candidates(*(part[:count] for part in found)), UP)
+        destinations = self.ends(Candidates(*(part[count:] for part in found)), DOWN)
         routes = Found(np.empty(count, np.int64), np.empty(count, np.int64), np.empty((2, count), np.int64))
-        label = np.zeros((2, len(self.graph.parent)), np.int64)
-        # Near segments have near numbers, so in this order a search finds the last one's arcs still in the cache.
-        steps = find_routes(self.graph, origins, destinations, np.argsort(origins.segment[:, 0]), label, routes)
+        label = np.zeros((4 if surcharge else 2, len(graph.parent)), np.int64)
+        if surcharge:
+            dearer = graph._replace(segment_ms=graph.segment_ms + surcharge.segment_ms)
+            steps = find_detours(graph, dearer, self.moves, surcharge.turn_ms, origins, destinations, label, routes)
+        else:
+            # Near segments have near numbers, so in this order a search finds the last one's arcs still in the cache.
+            steps = find_routes(graph, origins, destinations, np.argsort(origins.segment[:, 0]), label, routes)
         counts, segment = routes.stop - routes.start, steps[ranges(routes.start, routes.stop)[1]]
 
         chosen = np.arange(2 * count).reshape(2, count), routes.slots

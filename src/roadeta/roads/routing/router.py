@@ -11,8 +11,9 @@ from roadeta.core.errors import InputError
 from roadeta.core.settings.routing import RoutingSettings
 from roadeta.roads.network import Network
 from roadeta.roads.routing.customise import DOWN, UP, customise
+from roadeta.roads.routing.detour import Moves, Surcharge
 from roadeta.roads.routing.hierarchy import Hierarchy, contract
-from roadeta.roads.routing.planner import Planner
+from roadeta.roads.routing.planner import Planner, Tolls
 from roadeta.roads.routing.search import Gates, SearchGraph
 from roadeta.roads.routing.snap import Snapper, find_mainland
 from roadeta.roads.routing.states import States, legal_states
@@ -77,12 +78,22 @@ class Router:
         """The planner for speed limits and `default_turn_cost`."""
         return self._free_flow
 
-    def planner(self, segment_cost: Array, turn_cost: Array, end_cost: Array | None = None) -> Planner:
+    def planner(
+        self,
+        segment_cost: Array,
+        turn_cost: Array,
+        end_cost: Array | None = None,
+        tolls: Tolls | None = None,
+        surcharge: Surcharge | None = None,
+    ) -> Planner:
         """A planner for these seconds per segment and per turn, and for starting or ending on each segment."""
         states, network, settings = self.states, self.network, self.settings
-        segment_ms = np.maximum(_milliseconds(segment_cost), 1)
+        segment_ms = np.maximum(milliseconds(segment_cost), 1)
+        turn_cost = turn_cost + tolls.seconds[network.turn_to] if tolls else turn_cost
         # Every turn costs something, so that a route has no step of zero length at either end.
-        turn_ms = np.maximum(_milliseconds(turn_cost + settings.u_turn_s * network.turn_is_u), 1)
+        turn_ms = np.maximum(milliseconds(turn_cost + settings.u_turn_s * network.turn_is_u), 1)
+        if surcharge:
+            segment_ms, turn_ms = segment_ms + surcharge.segment_ms, turn_ms + surcharge.turn_ms
         move_ms = turn_ms[states.turn] + np.int32(TRESPASS_MS) * states.trespass
 
         moves, arcs = self._arcs
@@ -99,8 +110,9 @@ class Router:
             settings.snap_window_m,
             1000 * settings.snap_s_per_m,
         )
-        end_ms = np.zeros_like(segment_ms) if end_cost is None else _milliseconds(end_cost - end_cost.min())
-        return Planner(graph, self.snapper, end_ms)
+        end_ms = np.zeros_like(segment_ms) if end_cost is None else milliseconds(end_cost - end_cost.min())
+        order, plain = self._moves
+        return Planner(graph, self.snapper, end_ms, Moves(*plain, move_ms[order]), tolls)
 
     @cached_property
     def _free_flow(self) -> Planner:
@@ -116,6 +128,16 @@ class Router:
         moves = np.flatnonzero(self.states.tail != self.states.head)
         return moves, self.hierarchy.arcs(self.rank[self.states.tail[moves]], self.rank[self.states.head[moves]])
 
+    @cached_property
+    def _moves(self) -> tuple[Array, tuple[Array, Array, Array, Array]]:
+        """The moves in order of their first node, and all of `Moves` but the costs."""
+        states, rank = self.states, self.rank
+        order, ptr = (
+            np.argsort(rank[states.tail], kind="stable"),
+            pointers(np.bincount(rank[states.tail], minlength=len(rank))),
+        )
+        return order, (ptr, rank[states.head[order]], states.turn[order], rank[: self.network.segment_count])
+
     def _gates(self, move_ms: Array) -> Gates:
         states, segments = self.states, self.network.segment_count
         first = states.tail < segments
@@ -126,7 +148,7 @@ class Router:
         return Gates(pointers(np.bincount(row, minlength=2 * segments)), node[order], cost_ms[order])
 
 
-def _milliseconds(seconds: Array) -> Array:
+def milliseconds(seconds: Array) -> Array:
     if np.isnan(seconds).any():
         raise ValueError("A routing cost is NaN.")
     return np.rint(np.clip(seconds, 0, LONGEST_STEP_S) * 1000.0).astype(np.int32)

@@ -133,6 +133,16 @@ def relax(shortcuts: Shortcuts, node: int, side: int, label: Array) -> None:
 
 
 @njit(cache=True, nogil=True)
+def search_upwards(graph: SearchGraph, ends: Ends, place: int, side: int, label: Array, order: Array) -> Array:
+    """Label all the nodes above a place, and list them, children first."""
+    nodes = order[enter(graph, ends, place, side, label, order) :]
+    for node in nodes:
+        if label[node] < UNREACHED:
+            relax(graph.shortcuts, node, side, label)
+    return nodes
+
+
+@njit(cache=True, nogil=True)
 def _meet(shortcuts: Shortcuts, sources: Array, forward: Array, targets: Array, backward: Array, best: int) -> int:
     """Finish both searches. The result is the route's cost and highest node, or `best` if that is less."""
     for node in targets:
@@ -154,10 +164,10 @@ def climb(
 ) -> tuple[int, int]:
     """Append the segments from the origin up to and with the hub's. Returns the new size and the origin's slot."""
     ptr, high, _, piece, parts = graph.shortcuts
-    node, lower, depth = hub, _came_from(label[hub]), 0
+    node, lower, depth = hub, came_from(label[hub]), 0
     while lower >= 0:
         stack[depth] = piece[find_arc(ptr, high, 2 * lower + UP, node)]
-        node, lower, depth = lower, _came_from(label[lower]), depth + 1
+        node, lower, depth = lower, came_from(label[lower]), depth + 1
     steps[size], steps[size + 1] = origins.segment[row, ~lower], graph.segment[node]
     return _unpack(parts, stack, depth, steps, size + 2), ~lower
 
@@ -166,16 +176,16 @@ def climb(
 def descend(graph: SearchGraph, label: Array, hub: int, stack: Array, steps: Array, size: int) -> tuple[int, int]:
     """Append the segments after the hub's, down to the destination. Returns the new size and the destination's slot."""
     ptr, high, _, piece, parts = graph.shortcuts
-    node, lower = hub, _came_from(label[hub])
+    node, lower = hub, came_from(label[hub])
     while lower >= 0:
         stack[0] = piece[find_arc(ptr, high, 2 * lower + DOWN, node)]
         size = _unpack(parts, stack, 1, steps, size)
-        node, lower = lower, _came_from(label[lower])
+        node, lower = lower, came_from(label[lower])
     return size, ~lower
 
 
 @njit(cache=True, nogil=True)
-def _came_from(label: int) -> int:
+def came_from(label: int) -> int:
     """The low half, with its sign."""
     return label << 32 >> 32
 

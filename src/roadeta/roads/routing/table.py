@@ -15,7 +15,7 @@ from roadeta.core.paths import Paths
 from roadeta.roads.routing.customise import DOWN, LOW_HALF, UNREACHED, UP
 from roadeta.roads.routing.hierarchy import with_room
 from roadeta.roads.routing.planner import Planner, pair_status
-from roadeta.roads.routing.search import Ends, SearchGraph, climb, descend, enter, relax, stay_on_segment
+from roadeta.roads.routing.search import Ends, SearchGraph, climb, descend, search_upwards, stay_on_segment
 from roadeta.roads.routing.snap import Candidates, Starts
 
 
@@ -55,7 +55,7 @@ def plan_table(
     """The routes from every origin to every destination."""
     origins = planner.snapper.candidates(origin_lat, origin_lon, origin_starts)
     destinations = planner.snapper.candidates(dest_lat, dest_lon)
-    graph, starts, ends = planner.graph, planner.ends(origins), planner.ends(destinations)
+    graph, starts, ends = planner.graph, planner.ends(origins, UP), planner.ends(destinations, DOWN)
     best = _hubs(graph, starts, ends)
     hub = np.where(best < UNREACHED, best.astype(np.int32), np.int32(-1))
 
@@ -119,23 +119,13 @@ def _share_a_segment(rows: Array, columns: Array) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _search(graph: SearchGraph, ends: Ends, place: int, side: int, label: Array, order: Array) -> Array:
-    """Label all the nodes above a place, and list them, children first."""
-    nodes = order[enter(graph, ends, place, side, label, order) :]
-    for node in nodes:
-        if label[node] < UNREACHED:
-            relax(graph.shortcuts, node, side, label)
-    return nodes
-
-
-@njit(cache=True, nogil=True)
 def _search_spaces(graph: SearchGraph, ends: Ends, side: int, label: Array) -> tuple[Array, Array]:
     """Each place's possible hubs, as cost and node. One that is cheaper to reach through a higher node cannot be."""
     arc_ptr, high, cost_ms, _, _ = graph.shortcuts
     ptr, order = np.zeros(len(ends.segment) + 1, np.int64), np.empty(len(label), np.uint32)
     hubs, size = np.empty(0, np.int64), 0
     for place in range(len(ends.segment)):
-        nodes = _search(graph, ends, place, side, label, order)
+        nodes = search_upwards(graph, ends, place, side, label, order)
         hubs = with_room(hubs, size, len(nodes))
         for i in range(len(nodes) - 1, -1, -1):
             node = nodes[i]
@@ -179,7 +169,7 @@ def _unpack_legs(
     legs_at = np.zeros(len(label), np.int32)  # how many legs there were once this hub last got one
     steps, size, facts, legs = np.empty(0, np.int32), 0, np.empty(0, np.int64), 0
     for place in range(len(hub)):
-        nodes, earlier = _search(graph, ends, place, side, label, order), legs
+        nodes, earlier = search_upwards(graph, ends, place, side, label, order), legs
         facts = with_room(facts, 3 * legs, 3 * len(nodes))
         for other in range(hub.shape[1]):
             node = np.int64(hub[place, other]).item()

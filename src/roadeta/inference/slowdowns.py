@@ -1,0 +1,52 @@
+"""The jams that steer the planner. They depend on the snapshot alone, so a route does not flip with its departure."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from roadeta.core.arrays import Array
+from roadeta.core.calendar import SLOT_S
+from roadeta.inference.estimator import NODE_STATES_AT_ONCE, Estimator
+from roadeta.inference.mode import inference
+from roadeta.inference.route_clock import MOST_LOG_FACTOR
+from roadeta.live.store import LiveStore
+from roadeta.model.forecaster import FACTOR
+
+# A road steers once it is forecast to take this many times its usual time, and then by this share of the excess.
+# Both are from the `steering` benchmark.
+MARKED, STRENGTH = 1.5, 1.0
+LASTING_SLOTS = 3  # the forecast is averaged this far ahead
+# A jam steers departures up to the first of these after the snapshot, and none from the second.
+FADE_S = (1800.0, 3600.0)
+
+
+class Slowdowns(NamedTuple):
+    row: Array  # [routes]: of `excess`, or -1
+    excess: Array  # float32 [snapshots, nodes + 1]: what a node adds to a cost, as a share of it. The last is 0
+    node: Array  # [segments]
+
+    def take(self, rows: Array) -> "Slowdowns":
+        return self._replace(row=self.row[rows])
+
+
+def steered_share(snapshot: Array, depart_at: Array) -> Array:
+    """Of each answer, that of the route which goes round the jams. The rest is that of the usual route."""
+    return np.interp(depart_at - snapshot * SLOT_S, FADE_S, (1, 0))
+
+
+@inference()
+def find_slowdowns(estimator: Estimator, store: LiveStore, snapshot: Array, attributes: Array) -> Slowdowns | None:
+    """For routes with these snapshots, where -1 is none. None if no road is markedly slow in any."""
+    snapshots, traffic = np.unique(snapshot[snapshot >= 0]), estimator.traffic
+    if not len(snapshots):
+        return None
+    soon = np.searchsorted(traffic.knots, LASTING_SLOTS, "right")
+    excess = np.zeros((len(snapshots), len(traffic.graph.fed) + 1), np.float32)
+    for first in range(0, len(snapshots), size := 1 + NODE_STATES_AT_ONCE // excess.shape[1]):
+        some = snapshots[first : first + size]
+        states, which = traffic.forecasts(store, some, np.tile(attributes, (len(some), 1)))
+        factor = np.exp(np.minimum(states[:, :, :soon, FACTOR].mean(-1), MOST_LOG_FACTOR))
+        excess[first : first + size, :-1] = STRENGTH * (factor[which] - MARKED).clip(0)
+    if not excess.any():
+        return None
+    return Slowdowns(np.where(snapshot >= 0, np.searchsorted(snapshots, snapshot), -1), excess, estimator.tables.node)
