@@ -1,8 +1,8 @@
 """Whether `sf`'s drivers go round the jams that live data shows, and what planning round them does to the ETAs.
 
 The first rows are of the last six training days, and chose how strongly jams steer. They take each fare whose usual
-planned route has a road that is forecast to take so many times its usual time, and give the share whose driver used that
-road. The peer is that share on the same roads when they are not slow. The last rows are of the test queries.
+planned route has a road that is forecast to take so many times its usual time, and give the share whose driver used
+that road. The peer is that share on the same roads when they are not slow. The last rows are of the test queries.
 """
 
 from collections.abc import Iterator

@@ -80,15 +80,25 @@ def rise(predictor, queries, live):
     return (predictor.score(queries, live=live)["eta_s"] / predictor.score(queries)["eta_s"]).to_numpy()
 
 
+def rise_along(predictor, query, live):
+    """On the query's usual route, which leaves no way round."""
+    return rise(
+        predictor,
+        query.select("id", "depart_at", "vehicle_type", predictor.score(query, geometry=True)["geometry"]),
+        live,
+    )[0]
+
+
 @pytest.mark.parametrize("row", range(4))
 def test_a_jam_slows_its_route_and_speeds_none_up(by_any_method, long_trips, row):
-    ratio = rise(by_any_method, long_trips, crawling(by_any_method, long_trips[row], 10, 0.8))
-    assert ratio[row] > 1.3 and ratio.min() > 0.97
+    live = by_any_method.watch(crawling(by_any_method, long_trips[row], 10, 0.8))
+    assert rise_along(by_any_method, long_trips[row], live) > 1.3
+    assert rise(by_any_method, long_trips, live).min() > 0.97
 
 
 @pytest.mark.parametrize("row", range(4))
 def test_several_standing_vehicles_are_a_blockage_and_one_slow_van_is_not(predictor, long_trips, row):
-    assert rise(predictor, long_trips, crawling(predictor, long_trips[row], 6, 0))[row] > 1.5
+    assert rise_along(predictor, long_trips[row], crawling(predictor, long_trips[row], 6, 0)) > 1.5
     assert rise(predictor, long_trips, crawling(predictor, long_trips[row], 1, 0.5, minutes=10)).max() < 1.2
 
 

@@ -113,3 +113,10 @@ def test_the_or_tools_example_visits_every_place_once_and_beats_the_listed_order
     assert sorted(stop for some in stops for stop in some[1:-1]) == sorted(customers)
     seconds = predictor.matrix(town.places, at=MORNING)["mean_s"].to_numpy().reshape(len(ids), -1)
     assert 60 * sum(float(minutes) for minutes, _ in rounds) < seconds.diagonal(1).sum()
+
+
+def test_several_times_give_each_ones_matrix_in_turn(predictor, places, town):
+    times = [MORNING, "2024-06-07 08:30", "2024-06-07 17:00"]
+    table = predictor.matrix(places.head(6), at=times, live=town.live)
+    assert table["at"].dt.strftime("%H:%M").rle().to_list() == [{"len": 36, "value": at[11:16]} for at in times]
+    assert table.drop("at").equals(pl.concat(predictor.matrix(places.head(6), at=at, live=town.live) for at in times))

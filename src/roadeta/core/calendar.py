@@ -114,14 +114,14 @@ class Calendar:
 
 def _by_quarter(slots: Array, first_of: Callable[[int], int]) -> Array:
     """Clocks change on quarter hours, so the three slots of one follow each other in local time too."""
-    if not len(slots):
-        return np.zeros(0, np.int16)
-    first, last = int(slots.min()), int(slots.max())
-    if last - first < len(slots):
-        distinct, which = np.arange(first, last + 1), slots - first
-    else:
-        distinct, which = np.unique(slots, return_inverse=True)
-    return np.array([first_of(slot // 3) + slot % 3 for slot in distinct.tolist()], np.int16)[which]
+    if not slots.size:
+        return np.zeros(slots.shape, np.int16)
+    first, last = int(slots.min()) // 3, int(slots.max()) // 3
+    if last - first < slots.size:
+        firsts = np.array(list(map(first_of, range(first, last + 1))), np.int16)
+        return (firsts[:, None] + np.arange(3, dtype=np.int16)).take(slots - 3 * first)
+    distinct, which = np.unique(slots // 3, return_inverse=True)
+    return np.array(list(map(first_of, distinct.tolist())), np.int16)[which] + (slots % 3).astype(np.int16)
 
 
 @lru_cache(100_000)

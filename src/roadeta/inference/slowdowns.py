@@ -9,12 +9,13 @@ from roadeta.core.calendar import SLOT_S
 from roadeta.inference.estimator import NODE_STATES_AT_ONCE, Estimator
 from roadeta.inference.mode import inference
 from roadeta.inference.route_clock import MOST_LOG_FACTOR
+from roadeta.inference.traffic import ForecastTraffic
 from roadeta.live.store import LiveStore
 from roadeta.model.forecaster import FACTOR
 
 # A road steers once it is forecast to take this many times its usual time, and then by this share of the excess.
 # Both are from the `steering` benchmark.
-MARKED, STRENGTH = 1.5, 1.0
+MARKED, STRENGTH = 1.5, 0.5
 LASTING_SLOTS = 3  # the forecast is averaged this far ahead
 # A jam steers departures up to the first of these after the snapshot, and none from the second.
 FADE_S = (1800.0, 3600.0)
@@ -38,7 +39,7 @@ def steered_share(snapshot: Array, depart_at: Array) -> Array:
 def find_slowdowns(estimator: Estimator, store: LiveStore, snapshot: Array, attributes: Array) -> Slowdowns | None:
     """For routes with these snapshots, where -1 is none. None if no road is markedly slow in any."""
     snapshots, traffic = np.unique(snapshot[snapshot >= 0]), estimator.traffic
-    if not len(snapshots):
+    if not len(snapshots) or not isinstance(traffic, ForecastTraffic):  # format 1 never learned single roads' traffic
         return None
     soon = np.searchsorted(traffic.knots, LASTING_SLOTS, "right")
     excess = np.zeros((len(snapshots), len(traffic.graph.fed) + 1), np.float32)

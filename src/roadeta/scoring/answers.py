@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array, row_sums
+from roadeta.core.observations import ENDS
 from roadeta.core.status import Status
 from roadeta.inference.estimator import RouteTimes, Trips
 from roadeta.inference.slowdowns import find_slowdowns, steered_share
@@ -22,6 +23,7 @@ from roadeta.scoring.closures import meet_closures
 # These bound the memory that paths and the model's arrays take, however long the routes.
 ROWS_AT_ONCE = 16_384
 STEPS_AT_ONCE = 1_000_000
+STRIP_DEGREES = 0.01  # about a kilometre
 
 
 class Questions(NamedTuple):
@@ -87,9 +89,8 @@ def answer(model: TrainedModel, questions: Questions, store: LiveStore, watch: W
     count = len(questions.as_of)
     timed = np.flatnonzero(np.isfinite(questions.as_of))
     answers = Answers.blank(count)
-    # In order of time, a block's rows share their snapshots and planners.
     if count > ROWS_AT_ONCE:
-        timed = timed[np.lexsort((questions.depart_at[timed], questions.as_of[timed]))]
+        timed = timed[_similar_together(model, questions.take(timed), store)]
     for start in range(0, len(timed), ROWS_AT_ONCE):
         rows = timed[start : start + ROWS_AT_ONCE]
         is_whole = len(rows) == count
@@ -100,6 +101,15 @@ def answer(model: TrainedModel, questions: Questions, store: LiveStore, watch: W
             return block
         answers.put(rows, block)
     return answers
+
+
+def _similar_together(model: TrainedModel, questions: Questions, store: LiveStore) -> Array:
+    """An order in which neighbours share their snapshot and planner, and find their roads in the processor's cache."""
+    keys = [model.planning.bands(questions.depart_at), store.snapshots(questions.as_of)]
+    if {*ENDS[:2]} <= {*questions.routes.columns}:
+        lat, lon = (questions.routes[name].to_numpy() for name in ENDS[:2])
+        keys = [lon, np.floor(lat / STRIP_DEGREES), *keys]
+    return np.lexsort(keys)
 
 
 def _across_bands(model: TrainedModel, questions: Questions, store: LiveStore) -> _Asked:

@@ -36,8 +36,9 @@ def explain(model: TrainedModel, trips: Trips, mean_s: Array, store: LiveStore) 
         np.add.reduceat(values, first, dtype=np.float64) for values in (*per_step, usual_step_s, now_step_s)
     )
     trip = trip[first]
-    usual = _divide(usual_s, usual_road_s, trip, drives, model)
-    now = _divide(mean_s - np.bincount(trip, delay_s), now_road_s, trip, drives, model)
+    ends_s = _ends_times(model, drives, usual_s)
+    usual = _divide(usual_s, usual_road_s, *ends_s, trip, drives.planned)
+    now = _divide(mean_s - np.bincount(trip, delay_s), now_road_s, *ends_s, trip, drives.planned)
     names = network.name.gather(drives.segment[first])
     roads = part_rows(trip, "road", usual.pop("road"), now.pop("road") + delay_s)
     rows = [roads.with_columns(name=names, length_m=length_m, free_flow_s=free_flow_s)]
@@ -65,14 +66,33 @@ def in_order(parts: list[pl.DataFrame]) -> pl.DataFrame:
     ]
 
 
-def _divide(total_s: Array, road_s: Array, trip: Array, drives: TimedPaths, model: TrainedModel) -> dict[str, Array]:
+def _ends_times(model: TrainedModel, drives: TimedPaths, usual_s: Array) -> tuple[Array, Array]:
+    """What starting and finishing add. For a planned trip, starting is also what it would save by being under way."""
+    estimator = model.estimator
+    start_s, end_s = estimator.ends_times(drives)
+    if not estimator.gnn.shape.under_way[1]:  # it never saw a trip under way
+        return start_s, end_s
+    if (at_rest := drives.planned & ~drives.under_way).any():
+        under_way_s = estimator.drive_times(drives._replace(under_way=drives.planned)).mean_s
+        start_s = np.maximum(start_s, at_rest * (usual_s - under_way_s))
+    return start_s, end_s + (drives.planned | drives.under_way) * float(estimator.gnn.head.pull_in_s)
+
+
+def _divide(
+    total_s: Array, road_s: Array, start_s: Array, end_s: Array, trip: Array, planned: Array
+) -> dict[str, Array]:
     """A planned trip's time beyond its roads and ends is its allowance. Any other difference is spread over them."""
-    start_s, end_s = model.estimator.ends_times(drives)
-    end_s = end_s + drives.under_way * float(model.estimator.gnn.head.pull_in_s)
-    sum_s = np.bincount(trip, road_s) + start_s + end_s
-    detour_s = (total_s - sum_s).clip(0) * drives.planned
-    scale = (total_s - detour_s) / np.maximum(sum_s, 1e-9)
-    return {"start": start_s * scale, "road": road_s * scale[trip], "detour": detour_s, "end": end_s * scale}
+    roads_s = np.bincount(trip, road_s)
+    spare_s = (total_s - roads_s).clip(0)
+    ends = np.where(planned, np.minimum(spare_s / (start_s + end_s + 1e-9), 1), 1)  # they give way before the roads
+    detour_s = (spare_s - start_s - end_s).clip(0) * planned
+    scale = (total_s - detour_s) / np.maximum(roads_s + ends * (start_s + end_s), 1e-9)
+    return {
+        "start": start_s * ends * scale,
+        "road": road_s * scale[trip],
+        "detour": detour_s,
+        "end": end_s * ends * scale,
+    }
 
 
 @lru_cache(maxsize=2)

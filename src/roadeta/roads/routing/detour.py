@@ -15,7 +15,7 @@ from roadeta.roads.routing.customise import DOWN, INFINITE_MS, LOW_HALF, UNREACH
 from roadeta.roads.routing.hierarchy import with_room
 from roadeta.roads.routing.search import Ends, Found, SearchGraph, came_from, search_upwards, stay_on_segment
 
-MOST_SETTLED = 5000  # nodes: about a millisecond. A longer search gives up, and finds no route
+MOST_SETTLED = 3000  # nodes: about a millisecond. A longer search gives up, and finds no route
 
 
 class Moves(NamedTuple):
