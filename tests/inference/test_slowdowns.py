@@ -20,7 +20,7 @@ AT = datetime(2024, 6, 7, 12, 45)
 
 class Blockage:
     def __init__(self, model, folder):
-        town = simulate(folder, vehicles=60, jam=Jam(0, 0, hour=12, slowdown=15, radius_m=0, heading=90))
+        town = simulate(folder, vehicles=60, jam=Jam(0, 0, hour=12, slowdown=8, radius_m=0, heading=90))
         self.predictor, self.network = Predictor(model), model.network
         self.flags = {"live": self.predictor.watch(town.live), "as_of": AT, "attribute": "vehicle_type=car"}
         self.true_s, before_s = (town.segment_times(self.network, town.test_start + h * 3600) for h in (12.75, 11.9))

@@ -37,10 +37,15 @@ class Origins(NamedTuple):
 
 @inference()
 def pair_times(
-    estimator: Estimator, table: Table, origins: Origins, destinations: Array, departure: Departure
+    estimator: Estimator,
+    table: Table,
+    origins: Origins,
+    destinations: Array,
+    departure: Departure,
+    wanted: Array | bool = True,
 ) -> tuple[Array, Array]:
-    """Seconds and metres, as [destinations, origins], NaN where there is no route."""
-    answered = table.status == Status.OK
+    """Seconds and metres, as [destinations, origins], NaN where there is no route or none is `wanted`."""
+    answered = (table.status == Status.OK) & wanted
     mean_s, distance_m = np.full((2, answered.size), np.nan)
     network, gnn, no_steps = estimator.timetable.network, estimator.gnn, np.zeros(0, np.float32)
     tables = estimator.tables._replace(state=gnn.head.for_mean(estimator.roads.state).numpy())
@@ -50,8 +55,10 @@ def pair_times(
     )
     head, kind = gnn.head, np.where(origins.under_way, Kind.UNDER_WAY, Kind.PLANNED)
     is_learned = estimator.calibration.method[kind] == Method.LEARNED
-    first_leg, second_leg = table.first_leg.ravel(), table.second_leg.ravel()
-    count = len(origins.position)
+    pairs, count = np.flatnonzero(answered), len(origins.position)
+    first_leg, second_leg = table.first_leg.take(pairs), table.second_leg.take(pairs)
+    used = np.full(len(table.first.place), -1, np.int32)
+    used[first_leg] = first_leg
     size = max(PAIRS_AT_ONCE // count, 1) * count  # whole destinations, whose pairs share second legs
 
     def attempt(slots: Slots, clock: Tensor) -> tuple[Array, None]:
@@ -60,17 +67,17 @@ def pair_times(
         slots = slots._replace(first=every, entries=slots.entries[every], forecast=every, ahead=slots.ahead[every])
         hub_ms = np.full(legs, int(departure.at % SLOT_S * 1000))
         to_hub = np.zeros((legs, sum_width(tables, slots)), np.float32)
-        drive(tables, first, slots, np.arange(legs, dtype=np.int32), hub_ms, to_hub, no_steps)
+        drive(tables, first, slots, used, hub_ms, to_hub, no_steps)
         starts = _Ends.of(estimator, table.first, 0, origins.position, clock)
         ends = _Ends.of(estimator, table.second, 1, destinations, clock)
         latest_ms = 0
-        for begin in range(0, answered.size, size):
+        for begin in range(0, len(pairs), size):
             block = slice(begin, begin + size)
             columns, now_ms = to_hub.take(first_leg[block], axis=0), hub_ms.take(first_leg[block])
             drive(tables, second, slots, second_leg[block], now_ms, columns, no_steps)
             sums, driving_s, live = split_sums(torch.from_numpy(columns), tables)
             (towers, start), (more_towers, end) = starts.take(first_leg[block]), ends.take(second_leg[block])
-            origin = np.arange(len(now_ms)) % count
+            origin = pairs[block] % count
             under_way = torch.from_numpy(origins.under_way[origin]).float()
             ends_s = (start[0] * (1 - under_way) + end[0]) * float(slots.season[0])
             snap_m = torch.maximum(start[3], end[3])
@@ -79,8 +86,8 @@ def pair_times(
             towers = more_towers.addcmul_(towers, 1 - head.under_way(pair)[:, None])
             log_mean = head.log_mean(head.describe(sums, pair), sums, towers)
             log_mean *= torch.from_numpy(corrected * is_learned[origin])
-            mean_s[block] = gnn.mean_s(log_mean, driving_s + head.ends_seconds(pair), live).numpy()
-            distance_m[block], latest_ms = sums.facts[:, 0].numpy(), max(latest_ms, now_ms.max())
+            mean_s[pairs[block]] = gnn.mean_s(log_mean, driving_s + head.ends_seconds(pair), live).numpy()
+            distance_m[pairs[block]], latest_ms = sums.facts[:, 0].numpy(), max(latest_ms, now_ms.max())
         return np.array([latest_ms]), None
 
     if answered.any():
@@ -91,7 +98,6 @@ def pair_times(
         by_origin = mean_s.reshape(answered.shape)
         by_origin *= estimator.pace(origins.vehicle_key, snapshot.repeat(count), at / SLOT_S - snapshot, store)
     mean_s[distance_m == 0] = 0
-    mean_s[~answered.ravel()] = distance_m[~answered.ravel()] = np.nan
     return mean_s.reshape(answered.shape), distance_m.reshape(answered.shape)
 
 

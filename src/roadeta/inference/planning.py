@@ -145,9 +145,7 @@ class Planning:
             np.minimum.at(heeded.period[:, 0], rows[route[met]], since[met])
             np.maximum.at(heeded.period[:, 1], rows[route[met]], until[met])
         if slowdowns:
-            row = np.repeat(slowdowns.row[rows], np.diff(paths.ptr))
-            step = np.flatnonzero((row >= 0) & (slowdowns.excess[row, slowdowns.node[paths.segment]] > 0))
-            heeded.slowed[rows[paths.owner_of(step)]] = True
+            heeded.slowed[rows] |= slowdowns.take(rows).met_by(paths)
 
     def _key(self, heeded: _Heeded, rows: Array, slowdowns: Slowdowns | None) -> Array:
         """[rows, ...]: equal for routes of one band that can be searched for together."""

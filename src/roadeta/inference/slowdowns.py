@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array
+from roadeta.core.arrays import Array, row_sums
 from roadeta.core.calendar import SLOT_S
+from roadeta.core.paths import Paths
 from roadeta.inference.estimator import NODE_STATES_AT_ONCE, Estimator
 from roadeta.inference.mode import inference
 from roadeta.inference.route_clock import MOST_LOG_FACTOR
@@ -15,7 +16,7 @@ from roadeta.model.forecaster import FACTOR
 
 # A road steers once it is forecast to take this many times its usual time, and then by this share of the excess.
 # Both are from the `steering` benchmark.
-MARKED, STRENGTH = 1.5, 0.5
+MARKED, STRENGTH = 1.5, 1.0
 LASTING_SLOTS = 3  # the forecast is averaged this far ahead
 # A jam steers departures up to the first of these after the snapshot, and none from the second.
 FADE_S = (1800.0, 3600.0)
@@ -29,10 +30,23 @@ class Slowdowns(NamedTuple):
     def take(self, rows: Array) -> "Slowdowns":
         return self._replace(row=self.row[rows])
 
+    def met_by(self, paths: Paths) -> Array:
+        """bool [paths]: those that drive a slow road. There is a `row` for each, or one for all."""
+        row = self.row if len(self.row) == 1 else np.repeat(self.row, np.diff(paths.ptr))
+        return (row_sums(self.excess[row, self.node.take(paths.segment)], paths.ptr) > 0) & (self.row >= 0)
+
 
 def steered_share(snapshot: Array, depart_at: Array) -> Array:
     """Of each answer, that of the route which goes round the jams. The rest is that of the usual route."""
     return np.interp(depart_at - snapshot * SLOT_S, FADE_S, (1, 0))
+
+
+def way_round_factor(usual_s: Array, round_s: Array) -> Array:
+    """On the time of a way round a jam, given the times of both ways with no live data.
+
+    If it were the quicker one, drivers would take it every day. So a jam never speeds a trip up.
+    """
+    return np.where(round_s > 0, np.fmax(usual_s / (round_s + 1e-9), 1), 1)
 
 
 @inference()

@@ -73,6 +73,10 @@ class Closures:
             *(part[drives] for part in (step, stretch, (low - entered) * length_m, (high - low) * length_m))
         )
 
+    def met_by(self, paths: Paths) -> Array:
+        """bool [paths]: those that drive on one, whatever its period."""
+        return np.bincount(paths.owner_of(self.overlaps(paths).step), minlength=len(paths.start)) > 0
+
     def slowed(self, segment_s: Array) -> Array:
         """These times for every segment, under all the closures. They are infinite where it is shut."""
         share, extra_s = self.end - self.start, np.zeros(len(segment_s))

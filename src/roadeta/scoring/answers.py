@@ -10,7 +10,7 @@ from roadeta.core.arrays import Array, row_sums
 from roadeta.core.observations import ENDS
 from roadeta.core.status import Status
 from roadeta.inference.estimator import RouteTimes, Trips
-from roadeta.inference.slowdowns import find_slowdowns, steered_share
+from roadeta.inference.slowdowns import find_slowdowns, steered_share, way_round_factor
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.matching.routes import resolve_routes
@@ -117,7 +117,9 @@ def _across_bands(model: TrainedModel, questions: Questions, store: LiveStore) -
     asked = _across_steering(model, questions, store, model.planning.bands(questions.depart_at))
     if asked.trips.planned.any():
         band, share = model.planning.neighbours(questions.depart_at)
-        _blend(asked, share, lambda rows: _across_steering(model, questions.take(rows), store, band[rows]))
+        if len(rows := np.flatnonzero((share > 0) & asked.trips.planned & (asked.answers.distance_m > 0))):
+            others = _across_steering(model, questions.take(rows), store, band[rows]).answers
+            _blend(asked.answers, rows, others, share[rows])
     return asked
 
 
@@ -126,20 +128,21 @@ def _across_steering(model: TrainedModel, questions: Questions, store: LiveStore
     snapshot = store.snapshots(questions.as_of)
     share = steered_share(snapshot, questions.depart_at)
     asked = _ask(model, questions, store, band, np.where(share > 0, snapshot, -1))
-    _blend(
-        asked,
-        (1 - share) * asked.steered,
-        lambda rows: _ask(model, questions.take(rows), store, band[rows], np.full(len(rows), -1)),
-    )
+    if len(rows := np.flatnonzero(asked.steered & (asked.answers.distance_m > 0))):
+        usual, times = _ask(model, questions.take(rows), store, band[rows], np.full(len(rows), -1)), asked.answers.times
+        if len(moves := np.flatnonzero(usual.answers.distance_m > 0)):
+            both = usual.trips.take(moves), asked.trips.take(rows[moves])
+            factor = way_round_factor(*(model.route_times(trips, LiveStore()).mean_s for trips in both))
+            times.mean_s[rows[moves]] *= factor
+            times.sum_s[rows[moves]] *= factor
+        _blend(asked.answers, rows, usual.answers, 1 - share[rows])
     return asked
 
 
-def _blend(asked: _Asked, share: Array, other: Callable[[Array], _Asked]) -> None:
-    """Move the times of planned routes that share of the way to those which `other` gives for their rows."""
-    if len(rows := np.flatnonzero((share > 0) & asked.trips.planned & (asked.answers.distance_m > 0))):
-        theirs, times = other(rows).answers, asked.answers.times
-        rows = rows[moves := theirs.distance_m > 0]
-        times.put(rows, times.take(rows).blend(theirs.times.take(moves), share[rows]))
+def _blend(answers: Answers, rows: Array, others: Answers, share: Array) -> None:
+    """Move the times of these rows that share of the way to the others."""
+    rows = rows[moves := others.distance_m > 0]
+    answers.times.put(rows, answers.times.take(rows).blend(others.times.take(moves), share[moves]))
 
 
 def _ask(model: TrainedModel, questions: Questions, store: LiveStore, band: Array, snapshot: Array) -> _Asked:
@@ -173,7 +176,7 @@ def _ask(model: TrainedModel, questions: Questions, store: LiveStore, band: Arra
 
 def _close(answers: Answers, trips: Trips, closures: Closures, model: TrainedModel, store: LiveStore) -> None:
     """Delay or refuse the routes that drive on a closure in its period."""
-    if len(rows := np.unique(trips.paths.owner_of(closures.overlaps(trips.paths).step))):
+    if len(rows := np.flatnonzero(closures.met_by(trips.paths))):
         trips = trips.take(rows)
         step_s = model.estimator.step_times(model.estimator.timed(trips, store), store)
         delay_s, is_blocked = meet_closures(closures, trips.paths, trips.planned, trips.depart_at, step_s)

@@ -17,12 +17,12 @@ from roadeta.core.status import status_names
 from roadeta.inference.calibration import Kind, Method
 from roadeta.inference.pairs import Departure, Origins, pair_times
 from roadeta.inference.planning import LATE, LATE_S
-from roadeta.inference.slowdowns import find_slowdowns, steered_share
+from roadeta.inference.slowdowns import find_slowdowns, steered_share, way_round_factor
 from roadeta.inference.trained import TrainedModel
+from roadeta.live.store import LiveStore
 from roadeta.roads.hashing import vehicle_keys
-from roadeta.roads.routing.planner import Planner
 from roadeta.roads.routing.snap import Starts
-from roadeta.roads.routing.table import plan_table
+from roadeta.roads.routing.table import Table, plan_table
 from roadeta.scoring.answers import Questions, answer, starts_of
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.etas import count_statuses, summarise, time_column
@@ -39,7 +39,8 @@ class Cells(NamedTuple):
     distance_m: Array
 
     def blend(self, other: "Cells", share: float) -> None:
-        self.mean_s[:] += share * (other.mean_s - self.mean_s) * ((self.distance_m > 0) & (other.distance_m > 0))
+        moves = (self.distance_m > 0) & (other.distance_m > 0)
+        self.mean_s[moves] += share * (other.mean_s[moves] - self.mean_s[moves])
 
 
 def matrix(model: TrainedModel, settings: Settings, times: Sequence[Conditions], progress: Progress) -> Outcome:
@@ -132,28 +133,29 @@ class _Tile:
         return cells
 
     def _in_band(self, conditions: Conditions, band: Array, singly: Array) -> Cells:
-        model, store = self.model, conditions.store
+        """Marks in `singly` the pairs that may meet a closure."""
+        model, at, store = self.model, conditions.at, conditions.store
+        usual = self._table(model.planning.planner_at(at, int(band[0])))
+        cells, tables = Cells(usual.status.copy(), *self._times(usual, conditions)), [usual]
         snapshot = store.snapshots(np.array([conditions.as_of]))
-        share = steered_share(snapshot, np.array([conditions.at]))[0]
+        share = steered_share(snapshot, np.array([at]))[0]
         slowdowns = find_slowdowns(model.estimator, store, snapshot, model.codes.default_codes) if share else None
-        cells = self._by_table(conditions, model.planning.planner_at(conditions.at, int(band[0]), slowdowns), singly)
-        if slowdowns and share < 1:
-            usual = model.planning.planner_at(conditions.at, int(band[0]))
-            cells.blend(self._by_table(conditions, usual, singly), 1 - share)
+        if slowdowns and (steered := usual.either_leg(slowdowns.met_by)).any():
+            tables.append(self._table(model.planning.planner_at(at, int(band[0]), slowdowns)))
+            round_s, round_m = self._times(tables[1], conditions, steered)
+            blind = conditions._replace(store=LiveStore())
+            round_s *= way_round_factor(*(self._times(table, blind, steered)[0] for table in tables))
+            cells.blend(Cells(usual.status, round_s, round_m), share)
+            np.copyto(cells.distance_m, round_m, where=steered)
+        if closures := model.planning.closures:
+            closures = closures.during(at, at + LATE * np.nanmax(cells.mean_s, initial=0) + LATE_S)
+            for table in tables:
+                singly |= table.either_leg(closures.met_by)
         return cells
 
-    def _by_table(self, conditions: Conditions, planner: Planner, singly: Array) -> Cells:
-        """Marks in `singly` the pairs that may meet a closure."""
-        table, (at, as_of, attributes, store) = self._table(planner), conditions[:4]
-        departure = Departure(at, as_of, attributes, store)
-        mean_s, distance_m = pair_times(self.model.estimator, table, self._places, self.destinations, departure)
-        if closures := self.model.planning.closures:
-            closures = closures.during(at, at + LATE * np.nanmax(mean_s, initial=0) + LATE_S)
-            for legs, leg in (table.first, table.first_leg), (table.second, table.second_leg):
-                meets = np.zeros(len(legs.place) + 1, bool)
-                meets[legs.paths.owner_of(closures.overlaps(legs.paths).step)] = True
-                singly |= meets[leg]
-        return Cells(table.status.copy(), mean_s, distance_m)
+    def _times(self, table: Table, conditions: Conditions, wanted: Array | bool = True) -> tuple[Array, Array]:
+        departure = Departure(conditions.at, conditions.as_of, conditions.attributes, conditions.store)
+        return pair_times(self.model.estimator, table, self._places, self.destinations, departure, wanted)
 
     def _ask(self, cells: Cells, destination: Array, origin: Array, conditions: Conditions) -> None:
         pairs = self.origins[origin].rename({"lat": ENDS[0], "lon": ENDS[1]})

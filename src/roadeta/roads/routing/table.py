@@ -5,6 +5,7 @@ routes are made of some hundred thousand legs. The hubs are found as in Knopp et
 leaves its costs in buckets at the nodes above it, and each destination reads the buckets above itself.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,11 @@ class Table(NamedTuple):
     first_leg: Array  # int32; -1 where there is no route
     second_leg: Array
     status: Array  # uint8
+
+    def either_leg(self, holds: Callable[[Paths], Array]) -> Array:
+        """bool [destinations, origins], given what is true of some paths."""
+        first, second = (np.append(holds(legs.paths), False) for legs in (self.first, self.second))
+        return first.take(self.first_leg) | second.take(self.second_leg)
 
 
 def plan_table(
