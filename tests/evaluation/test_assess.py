@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import polars as pl
@@ -54,6 +55,7 @@ def test_baselines_do_not_learn_from_validation_rows_that_share_a_day_with_train
     for table in ("labels", "live", "trips", "derived"):
         slower = pl.when(pl.col("start_at") > noon).then(pl.col("duration_s") * 3).otherwise("duration_s")
         getattr(day, table)().with_columns(duration_s=slower).sink_parquet(tmp_path / f"{table}.parquet")
+    shutil.copy(day.folder / "slow.parquet", tmp_path)
     until_noon = replace(trained, seen_until=noon)
     usual, slowed = (assess(until_noon, [d], [d], max_rows=None) for d in (day, replace(day, folder=tmp_path)))
     assert usual.rows_of("history")["eta_s"].equals(slowed.rows_of("history")["eta_s"])

@@ -29,7 +29,7 @@ def answers(rows=6000, *, bias_s=0.0, noise_s=5, width=1.0, seed=0):
         }
     )
     same = {"source": "trips", "method": MODEL, "horizon": None, "kind": "", "distance": "", "roads": ""}
-    same |= {"planned": True, "under_way": False, "derived": False}
+    same |= {"planned": True, "under_way": False, "derived": False, "slow": False}
     return Assessment(
         frame.with_columns(**{k: pl.lit(v) for k, v in same.items()}), np.zeros(4), "UTC", Counter(), False, False
     )

@@ -1,1 +1,1 @@
-"""Checks on days of data."""
+"""The checks on data that every command shares."""

@@ -7,22 +7,22 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
 from roadeta.core.metrics import QUANTILE_COLUMNS
 from roadeta.core.observations import ENDS, Day, attribute_column
 from roadeta.core.outcome import Progress, silent
-from roadeta.core.paths import Paths
+from roadeta.core.status import Status
 from roadeta.evaluation.assessment import CALIBRATION_LEVELS, HORIZONS, MODEL, NO_LIVE_DATA, Assessment
 from roadeta.evaluation.baselines import Baselines, Times, fit_baselines
 from roadeta.evaluation.cases import IS_FEED, as_trips, cases_of, live_of, sample_sources
 from roadeta.evaluation.choice import CANDIDATES, choose_methods
+from roadeta.evaluation.shared_plans import sharing_plans
 from roadeta.evaluation.slices import slice_labels
 from roadeta.inference.calibration import kinds_of
 from roadeta.inference.estimator import RouteTimes, Trips
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
-from roadeta.matching.merge import merge_paths
-from roadeta.roads.routing.snap import Starts
 from roadeta.scoring.answers import Questions, answer
 from roadeta.tables.times import local
 
@@ -31,6 +31,8 @@ HORIZON_CASES = 2000  # of each source, asked about again at every horizon
 DERIVED_CASES = 6000  # of each source and kind
 TRAINED_ON = "left out: the model trained on that time"
 NO_ROUTE = "left out: the model's planner found no route"
+
+_IS_GIVEN = ~pl.col("derived") & pl.col("horizon").is_null()
 
 
 def assess(
@@ -65,25 +67,25 @@ def assess(
     left_out, answers, had_live_data = Counter[str](), [], False
     for done, day in enumerate(test_days):
         progress("Judging ETAs", done, len(test_days))
-        everything = cases_of(day).with_columns(filled).collect()
+        everything = cases_of(day, with_slow=True).with_columns(filled).collect()
         cases = everything.filter(is_unseen)
         left_out[TRAINED_ON] += 0 if train_days else everything.filter(~is_unseen, ~pl.col("derived")).height
         most = -(-max_rows // len(test_days)) if max_rows else len(cases)
         cases = sample_sources(cases, most, -(-DERIVED_CASES // len(test_days)))
-        planned = _replan(cases.with_row_index("row"), model)
-        left_out[NO_ROUTE] += len(cases.filter(derived=False)) - len(planned.filter(derived=False))
-        if planned["derived"].all():
+        if cases["derived"].all():
             continue
-        questions = _questions(planned, model, lead_s, 0 if quick else -(-HORIZON_CASES // len(test_days)))
+        horizon_cases = 0 if quick else -(-HORIZON_CASES // len(test_days))
+        questions = _questions(cases.with_row_index("row"), model, lead_s, horizon_cases)
         as_of = (questions["start_at"] - questions["lead_s"]).to_numpy()
         observations = live.filter(
             pl.col("known_at").is_between(as_of.min() - model.live_window_s, as_of.max())
         ).collect()
         had_live_data |= not observations.is_empty()
         for (is_blind,), asked in questions.group_by(pl.col("horizon").eq_missing(NO_LIVE_DATA), maintain_order=True):
-            answers += _answers(asked, candidates, baselines, None if is_blind else observations)
+            answers += (found := _answers(asked, candidates, baselines, None if is_blind else observations))
+            left_out[NO_ROUTE] += len(asked.filter(_IS_GIVEN)) - len(found[0].filter(_IS_GIVEN))
 
-    if not answers:
+    if not any(len(frame.filter(_IS_GIVEN)) for frame in answers):
         raise InputError(_nothing_to_judge(model, left_out))
     methods, table = model.estimator.calibration.method, pl.concat(answers, how="diagonal_relaxed")
     if len(candidates) > 1:
@@ -100,20 +102,6 @@ def assess(
 
 def _baselines(model: TrainedModel, train_days: Sequence[Day]) -> Baselines:
     return fit_baselines(model, train_days) if train_days else Baselines.from_arrays(model, model.baselines)
-
-
-def _replan(cases: pl.DataFrame, model: TrainedModel) -> pl.DataFrame:
-    """Add `by_model`: the path that the model would take, which is its own plan where only the ends are known."""
-    own, snap_m = Paths.from_frame(cases), np.zeros(len(cases), np.float32)
-    if len(planned := np.flatnonzero(cases["planned"])):
-        asked = cases.select("start_at", "under_way", *ENDS)[planned]
-        starts = Starts.at_rest(len(planned))._replace(under_way=asked["under_way"].to_numpy())
-        routes = model.planning.plan(asked["start_at"].to_numpy(), asked.select(ENDS).to_numpy(), starts)
-        given = np.flatnonzero(~cases["planned"])
-        own = merge_paths([(planned, routes.paths), (given, own.take(given))], len(cases))
-        snap_m[planned] = routes.snap_m
-    by_model = own.to_frame().with_columns(snap_m=snap_m).to_struct("by_model")
-    return cases.with_columns(by_model).filter(np.diff(own.ptr) > 0)
 
 
 def _questions(cases: pl.DataFrame, model: TrainedModel, lead_s: float | None, horizon_cases: int) -> pl.DataFrame:
@@ -135,39 +123,40 @@ def _answers(
     baselines: Baselines | None,
     observations: pl.DataFrame | None,
 ) -> list[pl.DataFrame]:
-    """A frame for each method, with a row for each question."""
-    model, lead_s = candidates[MODEL], questions["lead_s"].to_numpy()
-    on_own_routes = as_trips(questions.with_columns(pl.col("by_model").struct.unnest()), model, lead_s)
-    store = model.live_store(observations)
-    times: dict[str, Times] = {name: _model_times(each, on_own_routes, store) for name, each in candidates.items()}
+    """A frame for each method, with a row for each question that the model has a route for."""
+    model = candidates[MODEL]
+    trips, store = as_trips(questions, model, questions["lead_s"].to_numpy()), model.live_store(observations)
+    own = {name: _model_times(each, trips, store) for name, each in sharing_plans(candidates).items()}
+    times: dict[str, Times] = {name: found for name, (found, _) in own.items()}
     if baselines:
-        trips, evidence = as_trips(questions, model, lead_s), baselines.evidence(observations)
+        evidence = baselines.evidence(observations)
         times |= {name: baseline.route_times(trips, evidence) for name, baseline in baselines.estimators.items()}
 
-    facts = questions.drop("segments", "start_fraction", "end_fraction", "by_model", "vehicle_key", *ENDS)
-    facts = facts.with_columns(asked_as=kinds_of(model.estimator.timed(on_own_routes, store)))
-    frames = []
+    facts = questions.drop("segments", "start_fraction", "end_fraction", "vehicle_key", *ENDS)
+    facts = facts.with_columns(asked_as=kinds_of(model.estimator.timed(trips, store)))
+    frames, has_route = [], own[MODEL][1]
     for method, found in times.items():
         seconds = {"mean_s": found.mean_s} | {name: found.quantile(q) for q, name in QUANTILE_COLUMNS.items()}
         columns = [pl.Series(name, values, pl.Float64).fill_nan(None) for name, values in seconds.items()]
         if method in candidates:
             quantiles_s = np.column_stack([found.quantile(q) for q in CALIBRATION_LEVELS])
             columns.append(pl.Series("quantiles_below", (quantiles_s < facts["duration_s"].to_numpy()[:, None]).sum(1)))
-        frames.append(facts.with_columns(*columns, method=pl.lit(method)))
+        frames.append(facts.with_columns(*columns, method=pl.lit(method)).filter(has_route))
     return frames
 
 
-def _model_times(model: TrainedModel, trips: Trips, store: LiveStore) -> RouteTimes:
-    """Near a change in the planner's costs, `score` blends in a second route, so those trips are left to it."""
-    times = model.route_times(trips, store)
-    near = np.flatnonzero(trips.planned & (model.planning.neighbours(trips.depart_at)[1] > 0))
+def _model_times(model: TrainedModel, trips: Trips, store: LiveStore) -> tuple[RouteTimes, Array]:
+    """The ETAs that `score` gives, and which trips have a route. Those between two ends are put to scoring itself."""
     routes = pl.DataFrame(trips.ends, list(ENDS), orient="row").with_columns(
         en_route=trips.under_way, vehicle_key=trips.vehicle_key
     )
-    found = answer(model, Questions(routes, trips.depart_at, trips.as_of, trips.attributes).take(near), store)
-    for column, values in zip(times, found.times, strict=True):
-        column[near[found.distance_m > 0]] = values[found.distance_m > 0]
-    return times
+    depart_at = np.where(trips.planned, trips.depart_at, np.nan)  # scoring passes over a row with no time
+    found = answer(model, Questions(routes, depart_at, trips.as_of, trips.attributes), store)
+    if len(given := np.flatnonzero(~trips.planned)):
+        on_routes = Trips(trips.paths.take(given), *(column[given] for column in trips[1:]))
+        for column, values in zip(found.times, model.route_times(on_routes, store), strict=True):
+            column[given] = values
+    return found.times, ~trips.planned | (found.status == Status.OK)
 
 
 def _nothing_to_judge(model: TrainedModel, left_out: Counter[str]) -> str:

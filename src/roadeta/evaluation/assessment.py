@@ -1,17 +1,20 @@
 """The answers of the model and the baselines beside the true times, and what they add up to."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array
+from roadeta.core.errors import InputError
 from roadeta.core.metrics import FIGURES, Difference, paired_bootstrap, summarise
 from roadeta.core.observations import attribute_column
 from roadeta.evaluation.slices import KINDS
 from roadeta.inference.calibration import Method
+from roadeta.matching.own_etas import eta_column
 from roadeta.tables.times import local
 
 MODEL = "model"
@@ -31,6 +34,7 @@ ANSWERED_BY = {
     Method.HISTORY: " History answers these, since it beat the network.",
 }
 SHARED_TRAFFIC_S = 900  # trips that start this close together are not independent
+MOST_SCALE = 5.0  # ETAs that are typically off by more than this factor are in another unit or zone
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,40 @@ class Assessment:
     left_out: Counter[str]
     had_live_data: bool
     is_validation: bool  # these days also chose when training stopped, and set the ranges
+    compared: tuple[str, ...] = ()  # the methods that are the user's own ETAs, each named for its column
+
+    def where(self, holds: pl.Expr) -> "Assessment":
+        """On only these rows."""
+        return replace(self, answers=self.answers.filter(holds))
+
+    def comparing(self, names: Sequence[str]) -> "Assessment":
+        """With a method for each of these columns of the user's ETAs, on only the trips that have them all."""
+        names = tuple(dict.fromkeys(names))
+        if taken := [name for name in names if name in METHODS]:
+            raise InputError(f"{taken[0]!r} is the name of one of our methods. Rename that column to compare with it.")
+        answers = self.answers.filter(~pl.col("derived")).drop_nulls([eta_column(name) for name in names])
+        own = answers.filter(method=MODEL)
+        if own.is_empty():
+            raise InputError(f"No trip that can be judged has an ETA in {' and '.join(map(repr, names))}.")
+        frames = [answers]
+        for name in names:
+            eta_s = pl.col(eta_column(name))
+            scale = own.select((eta_s / pl.col("duration_s")).median()).item()
+            if not 1 / MOST_SCALE < scale < MOST_SCALE:
+                raise InputError(
+                    f"The ETAs in {name!r} are typically {scale:.3g} times the true durations. They must be seconds, "
+                    "minutes under a name that ends in _min, or arrival times with a date, in the departures' zone."
+                )
+            theirs = own.drop("p10_s", "p90_s", "quantiles_below")
+            frames.append(theirs.with_columns(eta_s=eta_s, mean_s=eta_s, method=pl.lit(name)))
+        lacking = len(self.rows) - len(own.filter(pl.col("horizon").is_null()))
+        left_out = self.left_out + Counter({f"left out of every method: no ETA in {' or '.join(names)}": lacking})
+        return replace(self, answers=pl.concat(frames, how="diagonal"), left_out=left_out, compared=names)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What each method is called in a sentence, in the order of the tables."""
+        return {MODEL: METHODS[MODEL]} | {name: name for name in self.compared} | METHODS
 
     def rows_of(self, method: str, *, with_derived: bool = False) -> pl.DataFrame:
         """One method's answers. Every method has the same rows, in the same order."""
@@ -60,7 +98,7 @@ class Assessment:
     @cached_property
     def summary(self) -> pl.DataFrame:
         """`rows` and the `FIGURES` for each `method`."""
-        return summarise(self._main, "method").sort(_METHOD_ORDER)
+        return summarise(self._main, "method").sort(self._method_order)
 
     @cached_property
     def slices(self) -> pl.DataFrame:
@@ -69,7 +107,7 @@ class Assessment:
         groups |= {"kind": self._every_kind, "horizon": self.answers.drop_nulls("horizon")}
         return pl.concat(
             summarise(rows, name, "method")
-            .sort(name, _METHOD_ORDER)
+            .sort(name, self._method_order)
             .select(pl.lit(name).alias("slice"), pl.col(name).cast(pl.String).alias("value"), pl.exclude(name))
             for name, rows in groups.items()
         )
@@ -84,16 +122,27 @@ class Assessment:
     def metrics(self) -> dict[str, float]:
         """Flat, for logging: the model's `mae_s`, a baseline's `history/mae_s`, and by kind `feed/history/mae_s`."""
         table = pl.concat([self.summary, self.slices.filter(slice="kind")], how="diagonal")
-        return {
+        metrics = {
             "/".join(part for part in (row["value"], row["method"], figure) if part not in (None, MODEL)): row[figure]
             for row in table.iter_rows(named=True)
             for figure in ("rows", *FIGURES)
             if row[figure] is not None
         }
+        for name in self.compared:
+            metrics |= dict(
+                zip((f"{name}/gain_s{end}" for end in ("", "_low", "_high")), self.gains[name], strict=True)
+            )
+        if self._without_slow:
+            metrics |= {"slow/rows": self.rows["slow"].sum(), "without_slow/mae_s": self._without_slow.mae_s}
+        return metrics
+
+    @property
+    def mae_s(self) -> float:
+        return self.summary.filter(method=MODEL)["mae_s"].item()
 
     @cached_property
     def gains(self) -> dict[str, Difference]:
-        """For each baseline, the seconds of error per row that the model saves, with a 95% interval."""
+        """For each other method, the seconds of error per row that the model saves, with a 95% interval."""
         return {name: self._gain(name) for name in self.summary["method"] if name != MODEL}
 
     @property
@@ -131,6 +180,8 @@ class Assessment:
         """A sentence for each baseline that is as good as the model, or better."""
         sentences = []
         for name, gain in self.gains.items():
+            if name in self.compared:
+                continue
             errors = f"{self.metrics[f'{name}/mae_s']:.1f} s against the model's {self.metrics['mae_s']:.1f} s"
             if gain.mean < 0:
                 doubt = ", though that may be chance" if gain.high > 0 else ""
@@ -140,12 +191,44 @@ class Assessment:
         return sentences
 
     @property
+    def verdicts(self) -> list[str]:
+        """A sentence for each of the user's own ETAs."""
+        sentences = []
+        for name in self.compared:
+            gain = self.gains[name]
+            verdict = "is better than" if gain.low > 0 else "is worse than" if gain.high < 0 else "cannot be told from"
+            sentences.append(
+                f"roadeta {verdict} {name}: a mean error of {self.mae_s:.1f} s against "
+                f"{self.metrics[f'{name}/mae_s']:.1f} s on the same {len(self.rows):,} trips. "
+                f"It saves {gain.mean:.1f} s a trip (95% interval: {gain.low:.1f} to {gain.high:.1f} s)."
+            )
+        return sentences
+
+    @property
+    def errors(self) -> str:
+        """The model's mean error, and those of the other methods."""
+        others = self.summary.filter(pl.col("method") != MODEL).select("method", "mae_s").iter_rows()
+        rivals = ", ".join(f"{self.labels[name]} {mae_s:.1f} s" for name, mae_s in others)
+        return f"{self.mae_s:.1f} s{f' ({rivals})' if rivals else ''}"
+
+    @property
+    def about_slow(self) -> list[str]:
+        """A sentence that gives the errors the other way, if some trips were too slow to learn from."""
+        if not self._without_slow:
+            return []
+        return [
+            f"That includes {self.rows['slow'].sum():,} trips that are far too slow for their routes, as with a meter "
+            f"left on. Without them it is {self._without_slow.errors}."
+        ]
+
+    @property
     def notes(self) -> list[str]:
         """The findings, in plain sentences."""
-        rivals = ", ".join(f"{METHODS[name]} {self.metrics[f'{name}/mae_s']:.1f} s" for name in self.gains)
         return [
             f"{'Validated' if self.is_validation else 'Judged'} on {self.scope}.",
-            f"Mean error {self.metrics['mae_s']:.1f} s{f' ({rivals})' if rivals else ''}.",
+            *self.verdicts,
+            f"Mean error {self.errors}.",
+            *self.about_slow,
             f"The p10–p90 range held {self.metrics['coverage_pct']:.0f}% of the time; it should hold 80%.",
             *self.by_kind,
             *self.warnings,
@@ -165,5 +248,10 @@ class Assessment:
     def _main(self) -> pl.DataFrame:
         return self._every_kind.filter(~pl.col("derived"))
 
+    @cached_property
+    def _without_slow(self) -> "Assessment | None":
+        return self.where(~pl.col("slow")) if 0 < self.rows["slow"].sum() < len(self.rows) else None
 
-_METHOD_ORDER = pl.col("method").cast(pl.Enum(list(METHODS)))
+    @property
+    def _method_order(self) -> pl.Expr:
+        return pl.col("method").cast(pl.Enum(list(self.labels)))

@@ -16,10 +16,15 @@ IS_FEED = pl.col("source") == "feed"
 IS_LOGGED_TRIP = pl.col("source") == "trips"
 
 
-def cases_of(day: Day) -> pl.LazyFrame:
-    """Every whole trip and feed row of a day, and the questions that are `derived` from them."""
-    given = pl.concat([day.trips(), day.labels().filter(IS_FEED)], how="diagonal").with_columns(derived=False)
-    cases = pl.concat([given, day.derived().with_columns(derived=True)], how="diagonal")
+def cases_of(day: Day, *, with_slow: bool = False) -> pl.LazyFrame:
+    """Every whole trip and feed row of a day, and the questions that are `derived` from them.
+
+    Trips that are too `slow` to learn from are still to be judged on, since leaving them out would flatter any ETA.
+    """
+    parts = [day.trips(), day.labels().filter(IS_FEED), day.derived().with_columns(derived=True)]
+    slow = pl.scan_parquet(day.folder / "slow.parquet") if with_slow else day.trips().clear()
+    cases = pl.concat([*parts, slow.with_columns(slow=True)], how="diagonal")
+    cases = cases.with_columns(pl.col("derived", "slow").fill_null(False))
     return cases.filter(pl.col("duration_s") > 0, pl.col("segments").list.len() > 0)
 
 

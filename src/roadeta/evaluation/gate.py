@@ -57,6 +57,11 @@ def decide(
         "coverage_pct": 100 * pairs["covered"].to_numpy().mean(),
         "champion_coverage_pct": 100 * pairs["champion_covered"].to_numpy().mean(),
     }
+    if len(pairs) > len(usual := pairs.filter(~pl.col("slow"))) > 0:
+        errors = usual.select(
+            mae_s_without_slow=pl.mean("error_s"), champion_mae_s_without_slow=pl.mean("champion_error_s")
+        )
+        figures |= errors.row(0, named=True)
     objections = []
     if worse.mean > settings.max_worse_pct:
         objections.append(f"{worse.mean:.1f}% worse overall")
@@ -104,7 +109,9 @@ def _worse_pct(pairs: pl.DataFrame, confidence: float, seed: int) -> Difference:
     stretch = pairs["start_at"].to_numpy() // SHARED_TRAFFIC_S
     groups = stretch if len(np.unique(stretch)) >= 16 else None
     seconds = paired_bootstrap(own, theirs, groups=groups, confidence=confidence, seed=seed)
-    return Difference(*(100 * value / max(theirs.mean(), 1e-9) for value in seconds))
+    # Every trip counts in the difference. But as a share of the error of a meter left on for days, no loss would show.
+    usual = theirs[~pairs["slow"].to_numpy()]
+    return Difference(*(100 * value / max((usual if len(usual) else theirs).mean(), 1e-9) for value in seconds))
 
 
 def _worse_slices(pairs: pl.DataFrame, names: list[str], settings: NightlySettings, seed: int) -> Iterator[str]:

@@ -7,19 +7,25 @@ from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
-from roadeta.core.observations import ENDS
+from roadeta.core.observations import ENDS, attribute_column
+from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.derived import from_feed, from_routes, from_traces
 from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.frames import schema_with, stack
-from roadeta.matching.logs import observe_feed, observe_trips
+from roadeta.matching.logs import SPARE_S, observe_feed, observe_trips
 from roadeta.matching.observe import TIME_COLUMN, observe_points, on_free_flow
+from roadeta.matching.own_etas import eta_column
 from roadeta.roads.hashing import hash_rows
 from roadeta.roads.network import Network
 
 if TYPE_CHECKING:
     from roadeta.roads.routing.router import Router
+
+TOO_SLOW = "trips: far too slow for the route"
+_OWN_ETAS = cs.starts_with(eta_column(""))
 
 
 class Observed(NamedTuple):
@@ -29,6 +35,7 @@ class Observed(NamedTuple):
     live: pl.DataFrame
     trips: pl.DataFrame
     derived: pl.DataFrame
+    slow: pl.DataFrame  # logged trips that are too slow to learn from, but are judged like any other
     dropped: Counter[str]
 
 
@@ -47,9 +54,14 @@ class DayRows(NamedTuple):
         """A hash of the rows, in whatever order and from whichever files they came, a dash, and one of `recipe`."""
         digest = hashlib.sha256(f"{self.since} {self.until}".encode())
         for kind, table in sorted(self.tables.items()):
-            names = sorted(column.name for column in table if column.null_count() < table.height)
+            names = sorted(column.name for column in table.drop(_OWN_ETAS) if column.null_count() < table.height)
             digest.update(f"{kind} {names} {table.height} {hash_rows(table.select(names)).sum()}".encode())
         return f"{digest.hexdigest()[:16]}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
+
+    def etas_fingerprint(self) -> int:
+        """A hash of the user's own ETAs. They teach nothing, so `fingerprint` leaves them out."""
+        trips = self.tables.get("trips", pl.DataFrame())
+        return int(hash_rows(trips).sum()) if trips.select(_OWN_ETAS).width else 0
 
 
 def is_known(fingerprint: str, stored: str | None, *, by_rows_alone: bool = False) -> bool:
@@ -71,25 +83,39 @@ class DayObserver:
     router: "Router"
     settings: MatchSettings
     attributes: list[str]
+    compare: list[str]
 
     def __call__(self, day: DayRows) -> tuple[Observed, dict[str, int]]:
-        labels, live, trips, derived, drops = [], [], [], [], DropCounts(day.since, day.until)
+        labels, live, trips, derived, slow, drops = [], [], [], [], [], DropCounts(day.since, day.until)
         plan, planner = on_free_flow(self.router), self.router.free_flow()
         if "points" in day.tables:
             stops = day.tables.get("stops")
             traced, reports = observe_points(day.tables["points"], self.network, self.settings, drops, stops)
             labels, live, trips, derived = [traced.labels], [reports], [traced.trips], [from_traces(traced, planner)]
         if "trips" in day.tables:
-            trips.append(observe_trips(day.tables["trips"], self.network, plan, self.settings, drops))
+            logged = self._logged(day.tables["trips"], drops)
+            free_flow_s = Paths.from_frame(logged).total(self.network.free_flow_s)
+            is_slow = logged["duration_s"].to_numpy() > self.settings.max_slowdown * free_flow_s + SPARE_S
+            drops.add(TOO_SLOW, logged["start_at"], is_slow)
+            slow.append(logged.filter(is_slow))
+            trips.append(logged.filter(~is_slow))
             derived.append(from_routes(trips[-1], planner))
         if "feed" in day.tables:
             feed = observe_feed(day.tables["feed"], self.network, plan, self.settings, drops)
             labels.append(feed)
             live.append(feed)
             derived.append(from_feed(feed, planner))
-        schema, with_ends = schema_with(self.attributes), schema_with(self.attributes, (*ENDS, "as_of"))
+        schema = schema_with(self.attributes)
+        with_ends = schema_with(self.attributes, (*ENDS, "as_of", *map(eta_column, self.compare)))
         frames = stack(labels, schema), stack(live, schema), stack(trips, with_ends), stack(derived, with_ends)
-        return Observed(*frames, drops.counts), _counts(day, drops.counts)
+        return Observed(*frames, stack(slow, with_ends), drops.counts), _counts(day, drops.counts)
+
+    def _logged(self, trips: pl.DataFrame, drops: DropCounts) -> pl.DataFrame:
+        """Logged trips, however slow. The user's own ETAs travel with them as attributes do."""
+        carried = {name: attribute_column(name) for name in trips.select(_OWN_ETAS).columns}
+        lenient = self.settings.model_copy(update={"max_slowdown": 1e30})
+        logged = observe_trips(trips.rename(carried), self.network, on_free_flow(self.router), lenient, drops)
+        return logged.rename({alias: name for name, alias in carried.items()})
 
 
 def _counts(day: DayRows, dropped: Counter[str]) -> dict[str, int]:

@@ -1,11 +1,11 @@
 """Regroups a stream of rows on disk, so that one group at a time is in memory, as a job for `Mapper`."""
 
+import io
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -17,27 +17,25 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 class DiskPartitions:
     """Frames filed under keys."""
 
-    folder: Path
-    files: dict[Hashable, list[Path]] = field(default_factory=dict)
-    written: int = 0
+    file: IO[bytes]
+    extents: dict[Hashable, list[tuple[int, int]]] = field(default_factory=dict)  # each frame's start and size
 
     def add(self, key: Hashable, frame: pl.DataFrame) -> None:
-        path = self.folder / f"{self.written}.arrow"
-        frame.write_ipc(path, compression="lz4")
-        self.files.setdefault(key, []).append(path)
-        self.written += 1
+        frame.write_ipc(packed := io.BytesIO(), compression="lz4")
+        start = self.file.seek(0, io.SEEK_END)
+        self.extents.setdefault(key, []).append((start, self.file.write(packed.getbuffer())))
 
     def pop(self, key: Hashable) -> pl.DataFrame:
         """Everything added under a key, in order. Columns that some frames lack are null there."""
-        paths = self.files.pop(key)
-        frame = pl.concat([pl.read_ipc(path.read_bytes()) for path in paths], how="diagonal_relaxed", rechunk=True)
-        for path in paths:
-            path.unlink()
-        return frame
+        frames = []
+        for start, size in self.extents.pop(key):
+            self.file.seek(start)
+            frames.append(pl.read_ipc(self.file.read(size)))
+        return pl.concat(frames, how="diagonal_relaxed", rechunk=True)
 
 
 @contextmanager
 def disk_partitions() -> Iterator[DiskPartitions]:
-    """A spill in a private temporary folder, which `TMPDIR` places."""
-    with tempfile.TemporaryDirectory(prefix="roadeta-") as folder:
-        yield DiskPartitions(Path(folder))
+    """A spill in `TMPDIR`. Its file has no name, so the system frees it even if the process is killed."""
+    with tempfile.TemporaryFile(prefix="roadeta-") as file:
+        yield DiskPartitions(file)

@@ -97,13 +97,18 @@ def read_rows(
     *,
     allow_empty: bool = False,
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """Chunks of a source, each with its kind: trips that are traces at a fixed rate come as points."""
+    """Chunks of a source, each with its kind."""
     for table in read_chunks(source, kind, settings, zone, attributes, allow_empty=allow_empty):
         dropped.update(table.dropped)
-        chunks = [(kind, table.frame)]
-        if kind == "trips" and table.frame.height:
-            chunks = list(zip(("points", "trips"), split_traces(table.frame, settings.sample_interval_s), strict=True))
-        yield from ((name, frame) for name, frame in chunks if frame.height)
+        yield from kinds_in(table.frame, kind, settings)
+
+
+def kinds_in(chunk: pl.DataFrame, kind: str, settings: Settings) -> list[tuple[str, pl.DataFrame]]:
+    """A chunk's rows by their kind: trips that are traces at a fixed rate come as points."""
+    parts = [(kind, chunk)]
+    if kind == "trips" and chunk.height:
+        parts = list(zip(("points", "trips"), split_traces(chunk, settings.sample_interval_s), strict=True))
+    return [(name, frame) for name, frame in parts if frame.height]
 
 
 def on_free_flow(router: "Router") -> Plan:

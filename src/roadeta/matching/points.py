@@ -61,8 +61,7 @@ def cut_up(drives: MatchedTraces, settings: MatchSettings, drops: DropCounts) ->
         duration_s=moves.end_at - moves.start_at,
         known_at=moves.end_at,
     )
-    traces.drop(drops, "points: parked", drives.stay[parked])
-    traces.drop(drops, "points: no neighbour to pair with", drives.stay[~parked & ~driven & ~np.roll(driven, -1)])
+    count_undriven(drives, driven, drops)
 
     rng, trips = np.random.default_rng(0), _whole_trips(drives, moves.take(first), moves.take(np.roll(first, -1)))
     trips = trips.take(odometer.along_m[trips.goal] - odometer.along_m[trips.origin] >= settings.min_trip_m)
@@ -73,6 +72,13 @@ def cut_up(drives: MatchedTraces, settings: MatchSettings, drops: DropCounts) ->
         _observe(drives, rests).with_columns(trip=trip, under_way=True),
         _observe(drives, _pieces(drives, moves, first, rng)),
     )
+
+
+def count_undriven(drives: MatchedTraces, driven: Array, drops: DropCounts) -> None:
+    """Count the fixes that were matched and are part of no driving. `driven` marks the rows whose moves are used."""
+    parked, is_alone = drives.parked, ~driven & ~np.roll(driven, -1)
+    drives.traces.drop(drops, "points: parked", drives.stay[parked])
+    drives.traces.drop(drops, "points: no neighbour to pair with", drives.stay[~parked & is_alone])
 
 
 def _whole_trips(drives: MatchedTraces, first: Stretches, last: Stretches) -> Stretches:

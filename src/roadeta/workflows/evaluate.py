@@ -2,24 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 
 import polars as pl
 
+from roadeta.checks.days import Fault
 from roadeta.core.errors import InputError
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.core.settings.calendar import CalendarSettings
 from roadeta.evaluation.assess import assess
-from roadeta.evaluation.assessment import HORIZONS
+from roadeta.evaluation.assessment import HORIZONS, Assessment
 from roadeta.inference.trained import TrainedModel
+from roadeta.matching.days import TOO_SLOW
+from roadeta.matching.drop_counts import Tally
 from roadeta.matching.frames import schema_with
 from roadeta.matching.observe import observe_live
 from roadeta.report.html import write_report
 from roadeta.scoring.attributes import given_values
-from roadeta.tables.times import parse_time
+from roadeta.tables.times import local, parse_time
 from roadeta.tables.write import check_out, write_table
+from roadeta.workflows.intake import messages_of, misleading_days
 from roadeta.workflows.observe import observe_days
 from roadeta.workflows.score import load_predictor
 
@@ -33,14 +37,19 @@ def evaluate(settings: Settings, progress: Progress = silent, *, title: str = ""
     model = load_predictor(settings, progress).model
     given = given_values(model, settings)
     as_in_training = {"matching": model.settings.matching, "routing": model.settings.routing}
-    local = {"calendar": CalendarSettings(zone=model.zone)}
-    reading = settings.model_copy(update={**as_in_training, **local, "attribute": list(model.attributes)})
-    days, dropped = observe_days(reading, model.network, model.router, progress)
+    in_zone = {"calendar": CalendarSettings(zone=model.zone)}
+    reading = settings.model_copy(update={**as_in_training, **in_zone, "attribute": list(model.attributes)})
+    days, dropped = observe_days(reading, model.network, model.router, progress, tally=(tally := Tally()))
+    del dropped[TOO_SLOW]  # they are judged
     lead_s = None if settings.lead is None else 60 * settings.lead
     live = _read_live(reading, model, days, lead_s or 0, dropped, progress)
     assessment = assess(model, days, live=live, lead_s=lead_s, attributes=given, max_rows=None, progress=progress)
+    whole, assessment = assessment, assessment.comparing(settings.compare) if settings.compare else assessment
 
-    notes = [*(f"Dropped {count:,} {reason}." for reason, count in dropped.most_common()), *assessment.notes]
+    notes = [*tally.sentences(), *assessment.notes]
+    if len(whole.rows) > len(assessment.rows):
+        notes.append(f"With those, on all {len(whole.rows):,} rows, the mean error is {whole.errors}.")
+    notes += _about_faults(assessment, misleading_days(days, model.network, reading)[0])
     if not settings.live:
         notes.append("To judge with live data too, give --live. Only what was known at the time is used.")
     if settings.out is not None:
@@ -53,6 +62,15 @@ def evaluate(settings: Settings, progress: Progress = silent, *, title: str = ""
         write_report(settings.report, assessment, model, dropped, title=title)
         notes.append(f"Report: {settings.report}")
     return Outcome(assessment.summary, notes, show_frame=True)
+
+
+def _about_faults(assessment: Assessment, faults: dict[date, list[Fault]]) -> list[str]:
+    """A day that looks wrong may only have been slow, so it is judged, and the error is given both ways."""
+    notes = [f"Warning: {day} fails the data checks, but is judged. {messages_of(faults[day])}" for day in faults]
+    others = assessment.where(~local(pl.col("start_at"), assessment.zone).dt.date().is_in(list(faults)))
+    if 0 < len(others.rows) < len(assessment.rows):
+        notes.append(f"On the other days, the mean error is {others.errors}.")
+    return notes
 
 
 def _read_live(

@@ -1,7 +1,6 @@
-"""The days that a night's retraining may use: whole, inside the window, readable, and sound by the data checks."""
+"""The days that a training may use: whole, inside the window, readable, and sound by the data checks."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -15,8 +14,10 @@ from roadeta.core.outcome import Progress
 from roadeta.core.settings import Settings
 from roadeta.matching.days import is_known
 from roadeta.matching.disk_partitions import Mapper
+from roadeta.matching.drop_counts import Tally
 from roadeta.registry.locks import digest
 from roadeta.registry.versions import Registry
+from roadeta.roads.network import Network
 from roadeta.roads.place import calendar_of
 from roadeta.roads.routing.router import Router
 from roadeta.tables.period import period
@@ -25,6 +26,8 @@ from roadeta.tables.times import parse_time
 from roadeta.workflows.observe import observe_days
 
 SPILL_S = 3900  # a day's file may run on into the next by an hour and a little
+MOST_NAMED_DAYS = 5
+SET_ASIDE = "on a day that was set aside"
 _DAY_TAG, _FILE_TAG = "set_aside.", "unreadable."
 
 
@@ -34,15 +37,41 @@ class Intake:
 
     settings: Settings  # with the period and the files that were read
     days: list[Day]  # the good ones, in order
-    dropped: Counter[str]
+    tally: Tally
     faults: dict[date, list[Fault]]
     unreadable: dict[str, str]  # why, by file
+
+
+def take_in_all(settings: Settings, router: Router, progress: Progress, run: Mapper = map) -> Intake:
+    """Observe and check every day. Nobody watches a long log day by day, so only days that mislead are set aside."""
+    days, _ = observe_days(settings, router.network, router, progress, run, tally := Tally())
+    progress("Checking days", 0, 0)
+    faults, unusual = misleading_days(days, router.network, settings)
+    tally.drop_days((day for day in days if day.date in faults), SET_ASIDE)
+    tally.notes += [*unusual, *(_set_aside(day, found) for day, found in faults.items())]
+    return Intake(settings, [day for day in days if day.date not in faults], tally, faults, {})
+
+
+def misleading_days(days: list[Day], network: Network, settings: Settings) -> tuple[dict[date, list[Fault]], list[str]]:
+    """The days whose rows cannot be right, and notes on those that are only incomplete or unusual."""
+    found = check_days(days, (), network, calendar_of(network, settings), settings.nightly, strict=False)
+    wrong = {day: faults for day, faults in found.items() if any(fault.misleads for fault in faults)}
+    notes = [f"{day} is unusual, but is used. {messages_of(found[day])}" for day in found if day not in wrong]
+    if len(notes) > MOST_NAMED_DAYS:
+        notes[MOST_NAMED_DAYS - 1 :] = [
+            f"{len(notes) - MOST_NAMED_DAYS + 1:,} later days are unusual too, and are used."
+        ]
+    return wrong, notes
+
+
+def messages_of(faults: list[Fault]) -> str:
+    return " ".join(fault.message for fault in faults)
 
 
 def take_in(
     settings: Settings, router: Router, known: dict[date, str], progress: Progress, run: Mapper = map
 ) -> Intake:
-    """Observe and check the window's days. `known` holds the fingerprints of those that the champion has used."""
+    """Observe and check a night's window. `known` holds the fingerprints of those that the champion has used."""
     network = router.network
     calendar = calendar_of(network, settings)
     zone = calendar.zone
@@ -50,19 +79,22 @@ def take_in(
     unreadable: dict[str, str] = {}
     while True:
         try:
-            days, dropped = observe_days(read, network, router, progress, run)
+            days, _ = observe_days(read, network, router, progress, run, tally := Tally())
             break
         except InputError as error:
-            read, file = _without_culprit(read, error, len(unreadable))
+            read, file = _without_culprit(read, error)
             unreadable[file] = str(error)
 
     if days and settings.until is None and _has_only_begun(days[-1], zone, settings.timezone or "UTC"):
-        days.pop()
-    days = [day for day in days if (days[-1].date - day.date).days < settings.nightly.window_days]
+        tally.drop_days([days.pop()], "on a day that is not over")
+    too_old = [day for day in days if (days[-1].date - day.date).days >= settings.nightly.window_days]
+    tally.drop_days(too_old, "before the window")
+    days = days[len(too_old) :]
     progress("Checking days", 0, 0)
     trusted = {day.date for day in days if is_known(day.fingerprint, known.get(day.date), by_rows_alone=True)}
     faults = check_days(days, trusted, network, calendar, settings.nightly)
-    return Intake(read, [day for day in days if day.date not in faults], dropped, faults, unreadable)
+    tally.drop_days((day for day in days if day.date in faults), SET_ASIDE)
+    return Intake(read, [day for day in days if day.date not in faults], tally, faults, unreadable)
 
 
 def record_faults(intake: Intake, registry: Registry) -> tuple[list[str], bool]:
@@ -70,12 +102,12 @@ def record_faults(intake: Intake, registry: Registry) -> tuple[list[str], bool]:
     before, notes = registry.tags(), []
     now: dict[str, str] = {}
     for day, faults in intake.faults.items():
-        key, messages = f"{_DAY_TAG}{day}", " ".join(fault.message for fault in faults)
+        key = f"{_DAY_TAG}{day}"
         if all(fault.check in before.get(key, "").partition(" | ")[0] for fault in faults):
             notes.append(f"{day} is still set aside.")
         else:
-            now[key] = f"{', '.join(fault.check for fault in faults)} | {messages}"
-            notes.append(f"Set aside {day}. {messages} If the day is real, add it to nightly.accept.")
+            now[key] = f"{', '.join(fault.check for fault in faults)} | {messages_of(faults)}"
+            notes.append(_set_aside(day, faults))
     # A file's name can be a vehicle's id, so the registry gets only its hash.
     files = {f"{_FILE_TAG}{digest(file)}": file for file in intake.unreadable}
     for key, file in files.items():
@@ -91,6 +123,10 @@ def record_faults(intake: Intake, registry: Registry) -> tuple[list[str], bool]:
     return notes, bool(now)
 
 
+def _set_aside(day: date, faults: list[Fault]) -> str:
+    return f"Set aside {day}. {messages_of(faults)} If the day is real, add it to nightly.accept."
+
+
 def _in_period(settings: Settings, zone: str, last_known: date | None) -> Settings:
     """End at the last midnight, and start early enough for the window, whose end only the data can tell."""
     start, end = period(settings, zone)
@@ -102,12 +138,12 @@ def _in_period(settings: Settings, zone: str, last_known: date | None) -> Settin
     return settings.model_copy(update={"since": since, "until": today})
 
 
-def _without_culprit(settings: Settings, error: InputError, removed: int) -> tuple[Settings, str]:
+def _without_culprit(settings: Settings, error: InputError) -> tuple[Settings, str]:
     """Leave out the file that an error names. If no file of its source can be read, the error stands."""
     for source in SOURCE.categories:
         parts = list_parts(given) if (given := getattr(settings, source)) else []
         named = [part for part in parts if isinstance(part, str) and part in str(error)]
-        if named and len(parts) > removed + 1:
+        if named and len(parts) > 1:
             file = max(named, key=len)
             return settings.model_copy(update={source: [part for part in parts if part is not file]}), file
     raise error

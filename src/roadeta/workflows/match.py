@@ -1,18 +1,18 @@
 """`roadeta match`: GPS points in, the segments that they drove out."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import polars as pl
 
+from roadeta.checks.screen import Screen, local_day
 from roadeta.cluster.compute import computing
 from roadeta.core.errors import InputError
 from roadeta.core.observations import attribute_column
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings
 from roadeta.matching.disk_partitions import DiskPartitions, Mapper, disk_partitions
-from roadeta.matching.drop_counts import nothing_matched
+from roadeta.matching.drop_counts import Tally, nothing_matched
 from roadeta.matching.passages import Matched, PassageFinder
 from roadeta.roads.network import Network
 from roadeta.roads.place import zone_of
@@ -29,11 +29,9 @@ RETURNED_ROWS = 2_000_000  # a longer result that goes to a file is not also hel
 class Summary:
     """What has happened so far."""
 
-    points: int = 0
     trips: int = 0
     passages: int = 0
-    dropped: Counter[str] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
     names_trips: bool = False  # some of the points have a `trip_id`
 
 
@@ -52,18 +50,18 @@ def _match(settings: Settings, progress: Progress, run: Mapper) -> Outcome:
     zone, summary, kept = settings.timezone or zone_of(network, settings), Summary(), []
 
     def chunks(spill: DiskPartitions) -> Iterator[pl.DataFrame]:
-        jobs = _batches(settings, zone, spill, summary, progress)
+        jobs = _batches(Screen(network, settings, zone_of(network, settings)), spill, summary, progress)
         for matched in run(PassageFinder(network, settings.matching), jobs):
             frame = _as_frame(matched, network, zone, settings, summary)
             summary.trips += matched.trips.height
             summary.passages += frame.height
-            summary.dropped.update(matched.dropped)
+            summary.tally.dropped.update(matched.dropped)
             kept.append(frame)
             if settings.out is not None and summary.passages > RETURNED_ROWS:
                 kept[:] = [frame.clear()]
             yield frame
         if not summary.passages:
-            raise InputError(nothing_matched("points", summary.dropped))
+            raise InputError(nothing_matched("points", summary.tally.dropped))
 
     with disk_partitions() as spill:
         if settings.out is None:
@@ -71,11 +69,10 @@ def _match(settings: Settings, progress: Progress, run: Mapper) -> Outcome:
         else:
             write_chunks(chunks(spill), settings.out)
 
-    frame = pl.concat(kept)
+    frame, points = pl.concat(kept), summary.tally.read["points"]
     notes = [
-        *summary.notes,
-        f"Matched {summary.points:,} points to {summary.trips:,} trips over {summary.passages:,} segments.",
-        *(f"Left out {count:,} {reason}." for reason, count in summary.dropped.most_common()),
+        f"Matched {points:,} points to {summary.trips:,} trips over {summary.passages:,} segments.",
+        *summary.tally.sentences("Left out"),
     ]
     if settings.out is not None:
         notes.append(f"Wrote {settings.out}." if frame.height else f"Wrote {settings.out}, and kept no rows in memory.")
@@ -83,38 +80,47 @@ def _match(settings: Settings, progress: Progress, run: Mapper) -> Outcome:
 
 
 def _batches(
-    settings: Settings, zone: str, spill: DiskPartitions, summary: Summary, progress: Progress
+    screen: Screen, spill: DiskPartitions, summary: Summary, progress: Progress
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
-    """Spill the input as it comes, count each vehicle's points, then spill it again by batches of whole vehicles."""
-    stops = None
+    settings, tally, stops = screen.settings, summary.tally, None
     if settings.stops is not None:
-        stops, dropped, notes = read_table(settings.stops, "stops", settings, zone)
-        summary.dropped.update(dropped)
-        summary.notes += notes
-    sizes = []
-    for number, table in enumerate(read_chunks(settings.points, "points", settings, zone, settings.attribute)):
-        spill.add(("read", number), table.frame)
-        sizes.append(table.frame.group_by("vehicle_id").len())
-        summary.points += table.frame.height
-        summary.dropped.update(table.dropped)
-        summary.notes += table.notes
-        summary.names_trips |= "trip_id" in table.frame.columns
-        progress("Reading points", summary.points, 0)
-
-    size = pl.col("len").cast(pl.Int64)
-    vehicles = pl.concat(sizes).group_by("vehicle_id").agg(size.sum()).sort("vehicle_id")
-    vehicles = vehicles.select("vehicle_id", batch=((size.cum_sum() - size) // BATCH_POINTS).rle_id())
-    for number in range(len(sizes)):
-        rows = spill.pop(("read", number)).join(vehicles, on="vehicle_id", nulls_equal=True, maintain_order="left")
-        for (batch,), part in rows.partition_by("batch", as_dict=True, include_key=False).items():
-            spill.add(batch, part)
+        table = read_table(settings.stops, "stops", settings, settings.timezone or screen.zone)
+        tally.add("stops", table)
+        tally.notes += table.notes
+        stops = table.frame
+    _spill_by_vehicles(screen, spill, summary, progress)
     done = 0
-    for batch in vehicles["batch"].unique(maintain_order=True):
-        progress("Matching points", done, summary.points)
+    for batch in sorted(spill.extents):  # type: ignore[type-var]
+        progress("Matching points", done, tally.read["points"])
         points = spill.pop(batch)
         done += points.height
         yield points, None if stops is None else stops.join(points.select("vehicle_id"), on="vehicle_id", how="semi")
-    progress("Matching points", done, summary.points)
+    progress("Matching points", done, done)
+
+
+def _spill_by_vehicles(screen: Screen, spill: DiskPartitions, summary: Summary, progress: Progress) -> None:
+    """Spill the input as it comes, count each vehicle's points, then file it by numbered batches of whole vehicles."""
+    settings, tally, sizes = screen.settings, summary.tally, []
+    chunks = read_chunks(settings.points, "points", settings, settings.timezone or screen.zone, settings.attribute)
+    day = local_day("points", screen.zone)
+    with disk_partitions() as as_read:
+        for number, table in enumerate(chunks):
+            as_read.add(number, table.frame)
+            screen.add("points", table.frame.with_columns(day))
+            sizes.append(table.frame.group_by("vehicle_id").len())
+            tally.add("points", table)
+            tally.notes += table.notes
+            summary.names_trips |= "trip_id" in table.frame.columns
+            progress("Reading points", tally.read["points"], 0)
+
+        strays, size = screen.verdict(tally), pl.col("len").cast(pl.Int64)
+        vehicles = pl.concat(sizes).group_by("vehicle_id").agg(size.sum()).sort("vehicle_id")
+        vehicles = vehicles.select("vehicle_id", batch=((size.cum_sum() - size) // BATCH_POINTS).rle_id())
+        for number in range(len(sizes)):
+            rows = as_read.pop(number).join(vehicles, on="vehicle_id", nulls_equal=True, maintain_order="left")
+            rows = rows.filter(~day.is_in(list(strays))) if strays else rows
+            for (batch,), part in rows.partition_by("batch", as_dict=True, include_key=False).items():
+                spill.add(batch, part)
 
 
 def _as_frame(matched: Matched, network: Network, zone: str, settings: Settings, summary: Summary) -> pl.DataFrame:

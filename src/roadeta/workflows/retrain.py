@@ -2,13 +2,15 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from roadeta.checks.strays import GAP_DAYS
 from roadeta.cluster.compute import Compute, computing
 from roadeta.core.errors import InputError
 from roadeta.core.observations import Day
@@ -59,13 +61,16 @@ def _one_night(settings: Settings, compute: Compute, progress: Progress) -> Outc
             before, champion = registry.versions(), registry.champion()
         known = read_fingerprints(version_folder(registry, champion)) if champion else {}
         intake = take_in(settings, router, known, progress, compute.run)
+        real_until = _last_real_day(known, intake, is_replay=settings.until is not None)
+        known = {day: fingerprint for day, fingerprint in known.items() if day <= real_until}
         if champion is None:
             action, notes = "trained", _first_training(intake, router, compute, progress)
         elif reason := _why_rest(intake, known, before):
-            action, notes = "nothing", [reason]
+            action, notes = "nothing", [reason, *intake.tally.sentences()]
         else:
             with compute.training() as run_loop:
-                action, notes = Challenge(registry, champion, intake, router, run_loop, progress).run()
+                action, notes = Challenge(registry, champion, intake, router, run_loop, progress, real_until).run()
+            notes += intake.tally.sentences()
         # Last, so that a run that dies before it has told anyone leaves the telling to the next.
         warnings, is_news = record_faults(intake, registry)
         added = [version.number for version in registry.versions()[len(before) :]]
@@ -80,7 +85,17 @@ def _first_training(intake: Intake, router: Router, compute: Compute, progress: 
     if not intake.days:
         raise InputError(f"There is no whole day of data before {intake.settings.until} to train on.")
     with compute.training() as run_loop:
-        return [*warnings, *train_on(intake.days, intake.dropped, router, intake.settings, progress, run_loop).notes]
+        return [*warnings, *train_on(intake, router, progress, run_loop).notes]
+
+
+def _last_real_day(known: dict[date, str], intake: Intake, *, is_replay: bool) -> date:
+    """The champion's last day before a stray date that it took for real, or `date.max` if it has none.
+
+    That shows when new days arrive in a long gap between its days, and the input has nothing after the gap.
+    """
+    latest = intake.days[-1].date if intake.days and not is_replay else date.max
+    gaps = ((start, end) for start, end in pairwise(sorted(known)) if (end - start).days > GAP_DAYS)
+    return next((start for start, end in gaps if start < latest < end), date.max)
 
 
 def _why_rest(intake: Intake, known: dict[date, str], versions: list[Version]) -> str | None:
@@ -110,11 +125,15 @@ class Challenge:
     router: Router
     run_loop: RunLoop
     progress: Progress
+    real_until: date  # what the champion has seen after this day came from a wrong clock
+    promises: list[str] = field(default_factory=list)  # notes on the user's own ETAs
 
     def run(self) -> tuple[str, list[str]]:
         """The action taken, and notes."""
         settings, days = self.intake.settings, self.intake.days
         parent = read_model(version_folder(self.registry, self.champion))
+        if self.real_until < date.max:
+            parent = replace(parent, seen_until=parse_time(self.real_until + timedelta(days=1), parent.zone))
         if settings.attribute != parent.settings.attribute:
             inspect(settings, self.router.network)  # refuses a column that no file has
         tags = {"parent": str(self.champion.number)}
@@ -129,7 +148,7 @@ class Challenge:
                 if decision.keeps_reference:
                     tags[REFERENCE] = str(reference.number)
                 with TemporaryDirectory(prefix="roadeta-") as scratch:
-                    write_report(report := Path(scratch, "report.html"), attack, model, self.intake.dropped)
+                    write_report(report := Path(scratch, "report.html"), attack, model, self.intake.tally.dropped)
                     run.log_file(report)
             else:
                 model, metrics = self._fit(days, parent, run), {}
@@ -145,9 +164,29 @@ class Challenge:
         """Judge the champion on the latest day and log its error, unless it has learned from that day."""
         if defence := self._judge(parent):
             errors = {f"champion/{name}": figure for name, figure in defence.metrics.items()}
+            errors |= self._monitor(defence)
             run.log(errors)
             log_drift(self.registry, self.intake.days[-1].date, errors | {"champion/version": self.champion.number})
         return defence
+
+    def _monitor(self, defence: Assessment) -> dict[str, float]:
+        """The errors of the user's own ETAs on that day, each beside the champion's on the same trips."""
+        metrics: dict[str, float] = {}
+        for name in self.intake.settings.compare:
+            try:
+                paired = defence.comparing([name])
+            except InputError as error:  # a day without promises must not cost the night
+                self.promises.append(f"Not compared with {name}. {error}")
+                continue
+            metrics |= {key: figure for key, figure in paired.metrics.items() if key.startswith(f"{name}/")}
+            metrics[f"{name}/champion_mae_s"] = paired.mae_s
+            late_pct = 100 * paired.rows_of(name).select((pl.col("duration_s") > pl.col("eta_s")).mean()).item()
+            metrics[f"{name}/late_pct"] = late_pct
+            self.promises.append(
+                f"On {self.intake.days[-1].date}, {late_pct:.0f}% of the trips arrived later than {name} said. "
+                f"As version {self.champion.number}, {paired.verdicts[0]}"
+            )
+        return metrics
 
     def _reference(self) -> tuple[Version, Assessment | None]:
         """The champion's reference and its answers. If that is gone, or no longer fits the data, the champion is it."""
@@ -188,16 +227,21 @@ class Challenge:
             progress=self.progress,
         )
         run.log(fitted.metrics)
-        run.log_data(self.intake.days, self.intake.dropped + Counter(fitted.dropped))
+        run.log_data(self.intake.days, self.intake.tally.dropped + Counter(fitted.dropped))
         fitted.model.baselines = fit_baselines(fitted.model, days).to_arrays()
         return fitted.model
 
     def _notes(self, version: Version, decision: Decision) -> list[str]:
-        name, figures, notes = self.registry.name, decision.figures, []
+        name, figures, notes = self.registry.name, decision.figures, [*self.promises]
         if "mae_s" in figures:
             notes.append(
                 f"Mean error on {figures['rows']:,} rows of {self.intake.days[-1].date}: {figures['mae_s']:.1f} s,"
                 f" against {figures['champion_mae_s']:.1f} s for version {self.champion.number}."
+            )
+        if "mae_s_without_slow" in figures:
+            notes.append(
+                f"Without the trips that are far too slow for their routes: {figures['mae_s_without_slow']:.1f} s,"
+                f" against {figures['champion_mae_s_without_slow']:.1f} s."
             )
         if version.is_champion:
             return [*notes, f"Promoted {name} version {version.number} to champion."]

@@ -44,9 +44,9 @@ def tune(settings: Settings, progress: Progress = silent) -> Outcome:
     with computing(settings.model_copy(update={"ray": settings.ray or "local"}), trains=True) as compute:
         from roadeta.cluster.tune import search
 
-        router, days, dropped, notes = prepare(settings, progress, compute.run)
+        router, days, intake, notes = prepare(settings, progress, compute.run)
         with training_run(settings, "tune") as run:
-            run.log_data(days, dropped)
+            run.log_data(days, intake.tally.dropped)
 
             def ended(record: "Record") -> None:
                 records.append(record)
@@ -65,10 +65,10 @@ def tune(settings: Settings, progress: Progress = silent) -> Outcome:
                 raise error if isinstance(error, InputError) else RoadetaError(f"No trial finished: {error}")
             best = min(finished, key=lambda record: (record.figures["mae_s"], record.number))
             run.log(best.figures | {"best_trial": best.number})
-    notes += write_config(candidates[best.number], out)
+    notes += intake.tally.sentences() + write_config(candidates[best.number], out)
     notes += [f"Trial {record.number} failed: {record.error}" for record in records if record.error]
     notes.append(f"Trial {best.number} did best on the validation days. To use it: roadeta train --config {out}")
-    return Outcome(_table(records, choices), notes, show_frame=True)
+    return Outcome(_table(records, choices), notes, show_frame=True, needs_attention=bool(intake.faults))
 
 
 def draw_choices(settings: Settings) -> list[dict[str, Any]]:

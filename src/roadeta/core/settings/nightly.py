@@ -14,7 +14,7 @@ class NightlySettings(Section):
     window_days: int = Field(91, ge=2, le=3660)
     """`retrain` uses the days this far back from the latest one."""
     accept: Annotated[list[date], BeforeValidator(lambda days: days if isinstance(days, list) else [days])] = []
-    """Local days to use even though they fail the data checks."""
+    """Local days to use even though they fail the data checks, or look like stray dates."""
 
     min_volume: float = Field(0.55, ge=0, le=1)
     """A day is set aside if it has less than this share of the usual number of rows."""

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from roadeta.checks.offset import offset_problem, positions_of
 from roadeta.core.arrays import Array
 from roadeta.core.observations import attribute_column
 from roadeta.core.settings import Settings
@@ -23,6 +24,7 @@ FEW_DAYS = 7
 FEW_ROWS = {"points": 20_000, "trips": 1_000, "feed": 5_000}
 MANY_VALUES = 50
 MAX_NOTES = 5
+MIXED_UP_SHARE = 0.2  # of the steps between fixes, if this many are impossible
 _NEAR_M = 200.0
 
 
@@ -41,9 +43,10 @@ def about_table(sample: Sample, network: Network, settings: Settings, zone: str)
     ]
     yield Finding(kind, "info", f"Columns: {', '.join(columns)}.")
     yield from (Finding(kind, "warning", note) for note in sample.notes[:MAX_NOTES])
+    total = sample.rows + sample.rows_outside + sample.dropped.total()
     for reason, count in sample.dropped.most_common():
-        level: Literal["info", "warning"] = "warning" if count > 0.05 * (sample.rows + sample.rows_outside) else "info"
-        yield Finding(kind, level, f"{count:,} rows are dropped: {reason.partition(': ')[2]}.")
+        level: Literal["info", "warning"] = "warning" if count > 0.05 * total else "info"
+        yield Finding(kind, level, f"{count:,} of {total:,} rows are dropped: {reason.partition(': ')[2]}.")
     if not sample.rows:
         yield Finding(kind, "warning", f"None of the {sample.rows_outside:,} rows read is between since and until.")
         return
@@ -83,6 +86,12 @@ def about_attributes(samples: Sequence[Sample], names: Sequence[str]) -> Iterato
             yield Finding("attribute", "info", f"{name} takes the values {shown or 'none'}.")
 
 
+def too_fast_share(fixes: pl.DataFrame, network: Network, settings: Settings) -> float:
+    """Of the steps from each vehicle's fix to its next, the share that no vehicle could have driven."""
+    is_too_fast = pl.col("kmh") > settings.matching.max_speed_kmh
+    return _steps(fixes, "points", network).select(is_too_fast.mean().fill_null(0)).item()
+
+
 def _about_period(sample: Sample, zone: str) -> Iterator[Finding]:
     start, end, days = sample.quarters.select(
         pl.min("first"), pl.max("last"), days=local(pl.col("first"), zone).dt.date().n_unique()
@@ -93,9 +102,9 @@ def _about_period(sample: Sample, zone: str) -> Iterator[Finding]:
     extent = f"{sample.rows:,} rows{files}" if sample.is_whole else f"In a sample of {sample.rows:,} rows{files}"
     period = f"{days:,} day{'s' * (days > 1)}, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
     yield Finding(sample.kind, "info", f"{extent}{vehicles}: {period}.")
-    if first.year < 1990 or end > datetime.now().timestamp() + 86_400:
-        problem = f"Some times are in {first.year if first.year < 1990 else last.year}. Is the clock or the unit wrong?"
-        yield Finding(sample.kind, "warning", f"{problem} --since and --until leave them out.")
+    middle = datetime.fromtimestamp(sample.runs.select(pl.median("time")).item() or start, ZoneInfo(zone))
+    if middle.year < 1990 or middle.timestamp() > datetime.now().timestamp() + 86_400:
+        yield Finding(sample.kind, "warning", f"The times are around {middle.year}. Is the clock or the unit wrong?")
     enough = FEW_ROWS.get(sample.kind)
     if enough and sample.is_whole and (days < FEW_DAYS or sample.rows < enough):
         advice = f"With under {FEW_DAYS} days or {enough:,} rows, expect wide ranges and a rough weekly pattern."
@@ -103,18 +112,16 @@ def _about_period(sample: Sample, zone: str) -> Iterator[Finding]:
 
 
 def _about_fixes(sample: Sample, network: Network, settings: Settings) -> Iterator[Finding]:
-    steps = _steps(sample, network)
+    steps = _steps(sample.runs, sample.kind, network)
     if steps.is_empty():
         yield Finding("points", "warning", "No vehicle has two fixes in a row. Is vehicle_id the right column?")
         return
-    interval_s, too_fast = steps.select(
-        pl.median("seconds"), (pl.col("kmh") > settings.matching.max_speed_kmh).mean()
-    ).row(0)
+    interval_s, too_fast = steps.select(pl.median("seconds")).item(), too_fast_share(sample.runs, network, settings)
     yield Finding("points", "info", f"A fix every {interval_s:,.3g} s, typically.")
     if interval_s > settings.matching.max_gap_s:
         problem = f"Fixes over matching.max_gap_s ({settings.matching.max_gap_s:g} s) apart are not matched."
         yield Finding("points", "warning", f"{problem} Most of these are.")
-    if too_fast > 0.2:
+    if too_fast > MIXED_UP_SHARE:
         problem = f"{too_fast:.0%} of the steps between fixes are impossibly fast, as if vehicles were mixed up."
         yield Finding("points", "warning", f"{problem} Name their column with --set columns.vehicle_id=YOUR_COLUMN.")
 
@@ -122,7 +129,7 @@ def _about_fixes(sample: Sample, network: Network, settings: Settings) -> Iterat
 def _about_durations(sample: Sample, network: Network, settings: Settings) -> Iterator[Finding]:
     duration_s = sample.runs.select(pl.median("duration_s")).item()
     yield Finding("trips", "info", f"A trip takes {duration_s / 60:,.1f} minutes, typically.")
-    kmh = _steps(sample, network).select(pl.median("kmh")).item()
+    kmh = _steps(sample.runs, sample.kind, network).select(pl.median("kmh")).item()
     if kmh is not None and (kmh > settings.matching.max_speed_kmh or 0 < kmh < 1):
         problem = f"As the crow flies, trips run at {kmh:,.2f} km/h. Is duration_s in seconds?"
         yield Finding("trips", "warning", f"{problem} For minutes, use --set columns.duration_min=YOUR_COLUMN.")
@@ -130,7 +137,11 @@ def _about_durations(sample: Sample, network: Network, settings: Settings) -> It
 
 def _about_place(sample: Sample, network: Network, settings: Settings) -> Iterator[Finding]:
     runs, kind = sample.runs, sample.kind
-    lat, lon = _positions(runs)
+    positions = positions_of(runs)
+    if problem := offset_problem(positions, network, settings.matching):
+        yield Finding(kind, "error", problem)
+        return
+    lat, lon = positions["lat"].to_numpy(), positions["lon"].to_numpy()
     radius_m = settings.matching.radius_m if kind == "points" else _NEAR_M
     known = [_near_roads(network, lat, lon, radius_m)] if len(lat) else []
     if "nodes" in runs:
@@ -179,10 +190,9 @@ def _about_clock(sample: Sample, network: Network, settings: Settings, zone: str
     yield Finding(sample.kind, "warning", f"{sign} {advice}")
 
 
-def _steps(sample: Sample, network: Network) -> pl.DataFrame:
+def _steps(runs: pl.DataFrame, kind: str, network: Network) -> pl.DataFrame:
     """The `time`, `seconds` and straight-line `kmh` of each trip, or of each step from one fix to the next."""
-    runs = sample.runs
-    if sample.kind == "points":
+    if kind == "points":
         runs = runs.sort("vehicle_id", "time")
         ends = {"dest_lat": pl.col("lat").shift(-1), "dest_lon": pl.col("lon").shift(-1)}
         runs = runs.select("time", "vehicle_id", origin_lat="lat", origin_lon="lon", **ends).with_columns(
@@ -207,22 +217,8 @@ def _speeds(sample: Sample, network: Network) -> pl.DataFrame:
     elif "origin_lat" not in runs and (routes := [name for name in ("nodes", "links") if name in runs]):
         speed = pl.col(routes[0]).list.len() / pl.col("duration_s")
     else:
-        return _steps(sample, network).filter(pl.col("kmh") > 5).select("time", speed="kmh")
+        return _steps(runs, sample.kind, network).filter(pl.col("kmh") > 5).select("time", speed="kmh")
     return runs.select("time", speed=speed).drop_nulls()
-
-
-def _positions(runs: pl.DataFrame) -> tuple[Array, Array]:
-    """One position for each row that has any."""
-    forms = [
-        runs.select(lat=f"{p}lat", lon=f"{p}lon") for p in ("", "origin_") if f"{p}lat" in runs and f"{p}lon" in runs
-    ]
-    if "geometry" in runs:
-        first = pl.col("geometry").list.first()
-        forms.append(runs.select(lat=first.arr.get(1), lon=first.arr.get(0)))
-    if not forms:
-        return np.empty(0), np.empty(0)
-    positions = pl.concat(forms).drop_nulls()
-    return positions["lat"].to_numpy(), positions["lon"].to_numpy()
 
 
 def _near_roads(network: Network, lat: Array, lon: Array, radius_m: float) -> Array:
