@@ -1,6 +1,7 @@
-"""The nightly data checks on real training days, with default settings, which were chosen on these same days. First
-every day is checked as it is. Then each of the last seven whole days (of GPS points, two of them) is spoiled in turn
-and checked as the latest night. A clock shift moves that day's rows alone. San Francisco's points have no speed column.
+"""The data checks on real training days, with default settings, which were chosen on these same days. First every
+day is checked as it is, as by `train` and by `retrain`. Then each of the last seven whole days (of GPS points, two of
+them) is spoiled in turn and checked as the latest night. A clock shift moves that day's rows alone. San Francisco's
+points have no speed column.
 """
 
 from collections.abc import Callable
@@ -10,11 +11,12 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.harness import CASES, Row
+from roadeta.checks.screen import STRAY
 from roadeta.core.outcome import silent
 from roadeta.core.settings import Settings
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
-from roadeta.workflows.intake import take_in
+from roadeta.workflows.intake import take_in, take_in_all
 
 SOURCES = [("sf", "points"), ("sf", "trips"), ("porto", "trips"), ("aarhus", "feed")]
 TIME, SECONDS = pl.col("^(timestamp|depart_at)$"), pl.col("^(duration_s|travel_time_s)$")
@@ -29,7 +31,19 @@ SPOILS: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
 
 
 def run(data: Path) -> list[Row]:
-    return [row for case, source in SOURCES for row in _check(data, case, source)]
+    trained = [as_train(data, case, source) for case, source in (*SOURCES, ("nyc", "trips"), ("la", "feed"))]
+    return [*trained, *(row for case, source in SOURCES for row in _check(data, case, source))]
+
+
+def as_train(data: Path, case: str, source: str) -> Row:
+    settings = Settings(**{name: data / case / CASES[case][name] for name in ("map", source)})
+    intake = take_in_all(settings, Router.build(load_network(settings), settings.routing), silent)
+    days, strays = len(intake.days) + len(intake.faults), intake.tally.dropped[f"{source}: {STRAY}"]
+    return Row(
+        f"{case} {source}: good days set aside by `train`",
+        f"{len(intake.faults)} of {days}",
+        note=f"{strays:,} rows stray",
+    )
 
 
 def _check(data: Path, case: str, source: str) -> list[Row]:
@@ -51,7 +65,7 @@ def _check(data: Path, case: str, source: str) -> list[Row]:
     caught = {name: sum(is_caught(day, spoil) for day in days) for name, spoil in spoils.items()}
     total = len(clean.days) + len(clean.faults)
     return [
-        Row(f"{case} {source}: good days set aside", f"{len(clean.faults)} of {total}"),
+        Row(f"{case} {source}: good days set aside by `retrain`", f"{len(clean.faults)} of {total}"),
         Row(
             f"{case} {source}: spoiled days set aside",
             f"{sum(caught.values())} of {len(days) * len(spoils)}",

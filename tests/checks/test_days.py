@@ -12,7 +12,7 @@ from roadeta.core.settings import Settings
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.simulation.town import simulate
-from roadeta.workflows.intake import take_in
+from roadeta.workflows.intake import take_in, take_in_all
 from tests.depot import TIME_COLUMNS, day
 
 LAST = 9  # a Wednesday, after a week with its weekend
@@ -87,6 +87,46 @@ def test_bad_days_never_become_the_usual_but_one_accepted_day_starts_a_new_norma
 
     assert list(faults(fleet, "trips", fewer, since=7)) == [day(7), day(8), day(9)]
     assert faults(fleet, "trips", fewer, since=7, nightly={"accept": [day(7)]}) == {}
+
+
+def trained_days(fleet, trips):
+    settings = Settings(map=fleet.map, trips=trips)
+    return take_in_all(settings, Router.build(load_network(settings), settings.routing), lambda *progress: None)
+
+
+def test_a_training_sets_aside_days_in_the_wrong_unit_and_counts_their_rows(fleet):
+    trips, is_late = pl.read_parquet(fleet.trips), pl.col("depart_at").dt.date() >= day(LAST - 1)
+    intake = trained_days(fleet, trips.with_columns(pl.col("duration_s") * pl.when(is_late).then(1.6).otherwise(1)))
+    assert list(intake.faults) == [day(LAST - 1), day(LAST)]
+    assert intake.days[-1].date == day(LAST - 2)
+    said = f"Dropped {len(trips.filter(is_late)):,} of {len(trips):,} trips: on a day that was set aside."
+    assert said in intake.tally.sentences()
+
+
+def test_a_training_keeps_a_day_that_is_cut_short_and_one_on_which_snow_began(fleet):
+    date, hour = pl.col("depart_at").dt.date(), pl.col("depart_at").dt.hour()
+    snow = pl.when(date == day(LAST - 1), hour >= 12).then(2).otherwise(1)
+    trips = pl.read_parquet(fleet.trips).filter((date < day(LAST)) | (hour < 12))
+    intake = trained_days(fleet, trips.with_columns(pl.col("duration_s") * snow))
+    assert intake.faults == {}
+    assert [note[:21] for note in intake.tally.notes] == [f"{day(number)} is unusual" for number in (LAST - 1, LAST)]
+
+
+def test_a_thin_first_day_after_an_outage_is_used(fleet):
+    trips = pl.read_parquet(fleet.trips)
+    resumed = trips.filter(pl.col("depart_at").dt.date() == day(LAST)).gather_every(5)
+    settings = Settings(map=fleet.map, trips=[trips, resumed.with_columns(pl.col("depart_at") + timedelta(days=35))])
+    intake = take_in(settings, Router.build(load_network(settings), settings.routing), {}, lambda *progress: None)
+    assert (intake.days[-1].date, intake.faults) == (day(LAST + 35), {})
+
+
+def test_two_unreadable_files_of_three_do_not_end_a_night(fleet, tmp_path):
+    pl.read_parquet(fleet.trips).write_parquet(tmp_path / "c.parquet")
+    for name in "ab":
+        (tmp_path / f"{name}.parquet").write_bytes(b"PAR1")
+    settings = Settings(map=fleet.map, trips=tmp_path)
+    intake = take_in(settings, Router.build(load_network(settings), settings.routing), {}, lambda *progress: None)
+    assert (len(intake.days), [Path(file).stem for file in intake.unreadable]) == (LAST + 1, ["a", "b"])
 
 
 @pytest.mark.skipif("ROADETA_DATA" not in os.environ, reason="needs real data")

@@ -9,6 +9,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import TRAINED_ON, assess
 from roadeta.evaluation.cases import as_trips, cases_of, live_of
+from roadeta.inference.planning import Planning
 from roadeta.simulation.town import simulate
 from roadeta.workflows.observe import observe_days
 
@@ -64,3 +65,17 @@ def test_baselines_do_not_learn_from_validation_rows_that_share_a_day_with_train
 def test_a_sample_has_at_most_max_rows_of_each_source(trained, later_days):
     rows = assess(trained, later_days, max_rows=50, quick=True).rows
     assert rows["source"].value_counts()["count"].to_list() == [50, 50]
+
+
+def test_the_ways_of_answering_share_their_plans(trained, later_days, monkeypatch):
+    planned, plan = [], Planning.plan
+
+    def counting(self, depart_at, *arguments, **options):
+        planned.append(len(depart_at))
+        return plan(self, depart_at, *arguments, **options)
+
+    monkeypatch.setattr(Planning, "plan", counting)
+    assess(trained, later_days, max_rows=50)
+    alone = planned.copy()
+    assess(trained, later_days, max_rows=50, choose=True)
+    assert alone and planned == 2 * alone

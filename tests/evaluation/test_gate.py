@@ -133,3 +133,14 @@ def test_the_reference_does_not_keep_a_clearly_worse_champion_in_service():
 
 def test_one_that_fails_is_its_own_reference_if_promoted_by_hand():
     assert not decide(answers(bias_s=45), answers(seed=99), NightlySettings()).keeps_reference
+
+
+def test_a_meter_left_on_for_weeks_counts_but_hides_no_loss():
+    is_slow = pl.int_range(pl.len()) == 0
+    challenger, champion = (
+        replace(judged, answers=judged.answers.with_columns(pl.col("duration_s") + is_slow * 3e6, slow=is_slow))
+        for judged in (answers(bias_s=20), answers(seed=99))
+    )
+    decision = decide(challenger, champion, NightlySettings())
+    assert decision.figures["mae_s"] - decision.figures["mae_s_without_slow"] == pytest.approx(3e6 / 6000, rel=0.01)
+    assert "worse overall" in decision.objections[0]

@@ -1,3 +1,5 @@
+import re
+
 import polars as pl
 import pytest
 
@@ -7,12 +9,18 @@ from roadeta import InputError
 
 @pytest.fixture(scope="module")
 def points(town):
-    return pl.read_parquet(town.points)
+    """Two days of them, since `check` matches small inputs."""
+    return pl.read_parquet(town.points).filter(pl.col("timestamp").dt.day() < 5)
 
 
 @pytest.fixture(scope="module")
 def trips(town):
     return pl.read_parquet(town.trips)
+
+
+@pytest.fixture(autouse=True)
+def shared_cache(fresh_home, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("ROADETA_HOME", str(tmp_path_factory.getbasetemp() / "checked inputs"))
 
 
 def findings(town, level, **inputs):
@@ -28,8 +36,8 @@ def test_it_says_what_it_understood(town, points):
     assert "A fix every 20 s" in said
 
 
-def test_sound_data_gets_no_warning_but_for_its_size(town):
-    frame = roadeta.check(map=town.map, points=town.points, trips=[town.trips, town.test_routes])
+def test_sound_data_gets_no_warning_but_for_its_size(town, points):
+    frame = roadeta.check(map=town.map, points=points, trips=[town.trips, town.test_routes])
     assert frame.filter(level="warning")["finding"].str.starts_with("This is little data").to_list() == [True, True]
 
 
@@ -49,7 +57,7 @@ def test_nodes_of_another_map_are_refused(town):
 
 
 def test_a_map_that_covers_little_of_the_data_is_a_warning(town, points):
-    moved = points.with_columns(pl.col("lat") - (pl.col("timestamp").dt.day() > 3))
+    moved = points.with_columns(pl.col("lat") - (pl.col("timestamp").dt.minute() > 15))
     assert "are on the map, and the rest" in findings(town, "warning", points=moved)
 
 
@@ -98,3 +106,32 @@ def test_only_the_period_asked_for_is_described(town):
 def test_training_runs_the_same_checks_first(town, points):
     with pytest.raises(InputError, match="swapped"):
         roadeta.train(map=town.map, points=points.rename({"lat": "lon", "lon": "lat"}))
+
+
+@pytest.mark.parametrize("command", [roadeta.check, roadeta.train])
+def test_a_constant_offset_is_named_and_refused(town, points, command):
+    with pytest.raises(InputError, match=r"constant offset of 33\d m .* 33\d m south.*GCJ-02"):
+        command(map=town.map, points=points.with_columns(pl.col("lat") - 0.003))
+
+
+@pytest.mark.parametrize("most_matched", [0, 10**6])
+def test_stray_dates_are_counted(town, trips, monkeypatch, most_matched):
+    monkeypatch.setattr("roadeta.workflows.check.MOST_MATCHED_ROWS", most_matched)
+    ahead = trips.head(5).with_columns(pl.col("depart_at").dt.offset_by("3mo"))
+    assert f"drops 5 of {trips.height + 5:,} trips: a stray date" in findings(town, "info", trips=[trips, ahead])
+
+
+def test_unused_columns_are_listed_and_the_likely_ones_suggested(town, points):
+    extra = points.with_columns(satellites=pl.int_range(pl.len()) % 7, row=pl.int_range(pl.len()), tags=pl.lit([1]))
+    said = findings(town, "info", points=extra.rename({"vehicle_id": "Wagen"}))
+    assert "Not used: 'Wagen', 'vehicle_type', 'satellites', 'row', 'tags'." in said
+    assert re.findall(r"'(\w+)' looks like (?:the|an) (\w+)", said) == [
+        ("Wagen", "vehicle"),
+        ("vehicle_type", "attribute"),
+    ]
+
+
+def test_the_vehicle_of_a_trip_log_is_suggested(town, trips):
+    """A hundred cabs take the trips in turn, so none has two at once."""
+    log = trips.sort("depart_at").with_columns(fare=pl.int_range(pl.len()) // 30, hack=pl.int_range(pl.len()) % 100)
+    assert "columns.vehicle_id=hack" in findings(town, "info", trips=log)

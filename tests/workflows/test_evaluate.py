@@ -5,6 +5,8 @@ import pytest
 
 import roadeta
 from roadeta.core.errors import InputError
+from roadeta.core.settings import Settings
+from roadeta.workflows.evaluate import evaluate
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +56,59 @@ def test_without_data_it_names_the_flags(model):
 def test_a_report_must_be_named_as_a_page(model, town, tmp_path):
     with pytest.raises(InputError, match=r"\.html"):
         roadeta.evaluate(model=model, trips=town.test_trips, report=tmp_path / "errors.csv")
+
+
+def test_a_trip_that_was_very_slow_is_judged_and_the_error_given_both_ways(model, town):
+    trips = town.truth.with_columns(pl.col("duration_s") + 7200 * (pl.int_range(pl.len()) < 3))
+    errors_s = (roadeta.score(trips.drop("duration_s"), model=model)["eta_s"] - trips["duration_s"]).abs()
+    outcome = evaluate(Settings(model=model, trips=trips))
+    assert error_s(outcome.frame) == pytest.approx(errors_s.mean(), abs=0.02)
+    (note,) = (note for note in outcome.notes if "too slow" in note)
+    assert "includes 3 trips" in note and f"Without them it is {errors_s[3:].mean():.1f} s" in note
+
+
+def test_own_etas_are_compared_as_seconds_minutes_or_arrival_times(model, town, tmp_path):
+    promised_s = pl.col("duration_s").round() + 150
+    arrival = pl.col("depart_at") + pl.duration(seconds=promised_s)
+    local = arrival.dt.convert_time_zone(town.timezone).dt.strftime("%Y-%m-%d %H:%M:%S%.f")
+    forms = {
+        "ours": promised_s,
+        "ours_min": promised_s / 60,
+        "at": arrival,
+        "local": local,
+        "unix": arrival.dt.epoch("ms"),
+    }
+    outcome = evaluate(
+        Settings(model=model, trips=town.truth.with_columns(**forms), compare=list(forms), out=tmp_path / "slices.csv")
+    )
+    assert outcome.frame["method"].to_list()[:6] == ["model", *forms]
+    assert outcome.frame["mae_s"][1:6].to_list() == pytest.approx([150] * 5, abs=0.5)
+    assert any(note.startswith("roadeta is better than ours:") and "95% interval" in note for note in outcome.notes)
+    slices = pl.read_csv(tmp_path / "slices.csv")
+    assert slices.filter(method="ours")["slice", "value", "rows"].equals(
+        slices.filter(method="model")["slice", "value", "rows"]
+    )
+
+
+def test_trips_without_an_own_eta_are_left_out_of_every_method(model, town):
+    """The promises are perfect, and missing for the long trips, which are the hard ones."""
+    is_short = pl.col("duration_s") < pl.median("duration_s")
+    gaps = pl.Series(["", "0", "-1", "soon"]).gather(pl.int_range(len(town.truth), eager=True) % 4)
+    trips = town.truth.with_columns(
+        promised=pl.when(is_short).then(pl.col("duration_s").cast(pl.String)).otherwise(gaps)
+    )
+    outcome, short = evaluate(Settings(model=model, trips=trips, compare="promised")), trips.filter(is_short)
+    assert outcome.frame["rows"].unique().to_list() == [len(short)]
+    assert error_s(outcome.frame) == pytest.approx(error_s(roadeta.evaluate(model=model, trips=short)), abs=0.02)
+    said = " ".join(outcome.notes)
+    for fact in ("is worse than promised", f"{len(trips) - len(short)} rows left out of every method", "'soon'"):
+        assert fact in said
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("absent", "No trip log has"), ("minutes_left", "times the true"), ("history", "our methods")]
+)
+def test_a_column_that_cannot_be_compared_is_refused(model, town, name, cause):
+    trips = town.truth.head(30).with_columns(minutes_left=pl.col("duration_s") / 60, history="duration_s")
+    with pytest.raises(InputError, match=cause):
+        roadeta.evaluate(model=model, trips=trips, compare=name)

@@ -70,3 +70,16 @@ def test_points_that_are_all_off_the_map_are_refused_and_nothing_is_written(town
     with pytest.raises(InputError, match="off the map"):
         match(Settings(map=town.map, points=elsewhere, out=tmp_path / "out.parquet"))
     assert not list(tmp_path.iterdir())
+
+
+def test_fixes_with_stray_dates_are_left_out_and_counted(town, matched):
+    points = pl.read_parquet(town.live)
+    rolled = points.head(20).with_columns(pl.col("timestamp").dt.offset_by("-1024w"))
+    outcome = match(Settings(map=town.map, points=[points, rolled]))
+    assert_frame_equal(outcome.frame, matched)
+    assert f"Left out 20 of {points.height + 20:,} points: a stray date." in outcome.notes
+
+
+def test_points_with_a_constant_offset_are_refused(town):
+    with pytest.raises(InputError, match=r"constant offset of 33\d m"):
+        match(Settings(map=town.map, points=pl.read_parquet(town.live).with_columns(pl.col("lat") + 0.003)))

@@ -1,5 +1,6 @@
 import os
 import pickle
+import tempfile
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
@@ -86,9 +87,56 @@ def test_since_until_and_exclude_choose_the_days(days_of, three_days, limits, ex
     assert [day.date.day for day in days_of(points=three_days, **limits)[0]] == expected
 
 
-def test_a_stray_timestamp_makes_no_day(days_of, three_days):
-    days, _ = days_of(points=[three_days, three_days.head(1).with_columns(timestamp=2.2e9)])
-    assert len(days) == 3
+@pytest.mark.parametrize("shift_days", [-1024 * 7, 32, 8000])
+def test_rows_with_stray_dates_are_counted_and_never_matched(days_of, three_days, shift_days):
+    strays, matched = three_days.head(20).with_columns(pl.col("timestamp") + shift_days * DAY_S), []
+    days, dropped = days_of(noting(matched), points=[three_days, strays])
+    assert (len(days), matched, dropped) == (3, [3, 4, 5], {"points: a stray date": 20})
+
+
+def test_rows_outside_the_period_are_counted(days_of, three_days):
+    _, dropped = days_of(points=three_days, since="2024-06-04")
+    assert dropped == {"points: outside the period, or on an excluded day": three_days.height // 3}
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("labels.parquet", lambda file: file.write_bytes(file.read_bytes()[:-9])),
+        ("trips.parquet", lambda file: file.write_bytes(file.read_bytes().replace(b"\0\0", b"\0\1", 1))),
+        ("live.parquet", os.unlink),
+        ("day.json", lambda file: file.write_text("")),
+        ("checksum", os.unlink),
+    ],
+)
+def test_a_damaged_day_in_the_cache_is_matched_again(days_of, three_days, name, damage):
+    day, matched = days_of(points=three_days)[0][1], []
+    labels = day.labels().collect()
+    damage(day.folder / name)
+    assert days_of(noting(matched), points=three_days)[0][1].labels().collect().equals(labels)
+    assert matched == [4]
+
+
+def test_what_a_killed_run_left_in_the_cache_is_cleared(days_of, three_days):
+    days, _ = days_of(points=three_days)
+    left = days[0].folder.with_name(".roadeta-killed") / days[0].folder.name
+    left.mkdir(parents=True)
+    (left / "labels.parquet").touch()
+    days_of(points=three_days)
+    assert not left.parent.exists()
+
+
+def test_spilled_fixes_have_no_name_that_could_outlive_the_run(days_of, three_days, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    named = []
+
+    def run(function, jobs):
+        for job in jobs:
+            named.append(list(tmp_path.iterdir()))
+            yield function(job)
+
+    days_of(run, points=three_days)
+    assert named == [[], [], []]
 
 
 def test_jobs_can_travel_to_another_process(days_of, three_days, monkeypatch, tmp_path):

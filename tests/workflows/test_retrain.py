@@ -32,7 +32,10 @@ def test_with_nothing_new_it_does_nothing(depot):
 
 def test_a_new_day_promotes_a_version_that_was_compared_on_it_and_never_learned_from_it(depot):
     cached = cached_days(depot)
-    assert depot.land(3).night().frame.row(0) == ("promoted", 2, 2)
+    ahead = pl.read_parquet(depot.file("points", 1)).head(15).with_columns(pl.col("timestamp") + timedelta(days=35))
+    ahead.write_parquet(depot.file("points", 36))
+    outcome = depot.land(3).night()
+    assert (outcome.frame.row(0), outcome.needs_attention) == (("promoted", 2, 2), False)
 
     tags = versions()[-1].tags
     assert (tags["gate"], tags["gate.day"], tags["parent"]) == ("passed", str(day(3)), "1")
@@ -42,13 +45,19 @@ def test_a_new_day_promotes_a_version_that_was_compared_on_it_and_never_learned_
     assert depot.night().frame.row(0) == ("nothing", None, 2)
 
 
-def test_the_champions_error_on_each_new_day_makes_a_curve(depot):
+def test_the_errors_of_the_champion_and_of_promises_on_each_new_day_make_curves(depot):
+    def promised(rows):
+        return rows.with_columns(promised=pl.col("duration_s") - 100)
+
     depot.land(3).night()
-    depot.land(4).night()
+    outcome = depot.land(4, trips=promised).night(compare="promised")
     with open_registry(NAME) as registry:
         client = registry.client
         (run,) = client.search_runs([client.get_experiment_by_name(NAME).experiment_id], "run_name = 'monitoring'")
         curve = sorted(client.get_metric_history(run.info.run_id, "champion/mae_s"), key=lambda point: point.step)
+        (promises,) = client.get_metric_history(run.info.run_id, "promised/mae_s")
+    assert (promises.value, promises.step) == (pytest.approx(100, abs=0.1), curve[1].step)
+    assert f"On {day(4)}, 100% of the trips arrived later than promised said" in outcome.notes[0]
     assert curve[1].step - curve[0].step == 1
     compared = [float(version.tags["gate.champion_mae_s"]) for version in versions()[1:]]
     assert [point.value for point in curve] == pytest.approx(compared, abs=0.1)
@@ -128,6 +137,17 @@ def test_a_replay_never_displaces_a_champion_that_has_seen_later_data(depot):
     assert "has seen data up to" in outcome.notes[0]
 
 
+def test_a_champion_that_took_a_stray_date_for_real_does_not_end_the_nights(depot):
+    folder = model_folder(NAME)
+    record, facts = folder / "roadeta.json", folder / "artifacts/trained/model.json"
+    days = json.loads(record.read_text())["days"] | {str(day(40)): "stray"}
+    record.write_text(json.dumps({"format": 1, "days": days}))
+    stored = json.loads(facts.read_text())
+    facts.write_text(json.dumps(stored | {"seen_until": stored["seen_until"] + 38 * 86_400}))
+    assert depot.land(3).night().frame.row(0) == ("promoted", 2, 2)
+    assert versions()[-1].tags["seen_until"] < f"{day(3)}T01"
+
+
 def test_a_day_that_is_not_over_waits(depot):
     outcome = depot.land(3, 4).night(until=f"{day(4)} 11:00")
     assert not outcome.needs_attention
@@ -157,7 +177,7 @@ def test_a_rollback_holds_promotion_until_the_next_promote(depot):
     outcome = depot.land(4).night()
     assert outcome.frame.row(0) == ("challenger", 3, 1)
     assert versions()[-1].tags["gate"] == "passed"
-    assert "models promote" in outcome.notes[-1]
+    assert any("models promote" in note for note in outcome.notes)
 
 
 def test_a_changed_map_is_matched_again_and_keeps_what_was_learned(depot):
@@ -182,7 +202,7 @@ def test_a_first_night_on_a_feed_leaves_out_a_day_in_the_wrong_units(first_night
     depot = Depot(tmp_path / "sensors", first_night.town, ["feed"]).land(0, 2, 3, 4).land(1, feed=in_mph)
     outcome = depot.night()
     assert outcome.frame.row(0) == ("trained", 1, 1)
-    assert [note[:42] for note in outcome.notes if "aside" in note] == [f"Set aside {day(1)}. feed: speeds are 0.6"]
+    assert [note[:42] for note in outcome.notes if "Set aside" in note] == [f"Set aside {day(1)}. feed: speeds are 0.6"]
 
 
 def test_days_with_the_first_releases_fingerprints_are_neither_new_nor_checked(depot):

@@ -26,7 +26,7 @@ MOST_CLASHES = 0.03  # one vehicle's trips seldom overlap, and its steps are sel
 def about_unused(source: Source, kind: str, network: Network, settings: Settings, zone: str) -> Iterator[Finding]:
     parts = list_parts(source)
     wanted = Wanted.of(KINDS[kind], settings, [*settings.attribute, *settings.compare])
-    header = formats.header_of(parts[0], wanted, settings)
+    header = next(_headers(parts, wanted, settings), [])
     used = wanted.find(header)
     unused = [name for name in header if name and name not in used.values()]
     if not unused:
@@ -55,14 +55,27 @@ def about_unused(source: Source, kind: str, network: Network, settings: Settings
             yield Finding(kind, "info", f"{name!r} looks like an attribute, with {values} values. {advice}")
 
 
-def _first_rows(parts: list[Source], kind: str, names: Sequence[str], settings: Settings, zone: str) -> pl.DataFrame:
-    """With these columns as text. A file in which one cannot be text, such as a nested one, suggests nothing."""
-    frames = [pl.DataFrame(schema={"time": pl.Float64})]
+def _headers(parts: list[Source], wanted: Wanted, settings: Settings) -> Iterator[list[str]]:
+    """Of the files that can be read."""
     for part in parts:
         with suppress(InputError):
-            frame = next(read_chunks(part, kind, settings, zone, names, rows=MOST_ROWS // len(parts))).frame
-            frames.append(frame.with_columns(time=TIME_COLUMN[kind]))
-    return pl.concat(frames, how="diagonal_relaxed").sort("time")
+            wanted.require(header := formats.header_of(part, wanted, settings), "")
+            yield header
+
+
+def _first_rows(parts: list[Source], kind: str, names: Sequence[str], settings: Settings, zone: str) -> pl.DataFrame:
+    """With those of these columns that can be read as text, which a nested one cannot."""
+
+    def read(parts: list[Source], names: Sequence[str], rows: int) -> list[pl.DataFrame]:
+        frames = []
+        for part in parts:
+            with suppress(InputError):
+                frames.append(next(read_chunks(part, kind, settings, zone, names, rows=rows)).frame)
+        return [frame.with_columns(time=TIME_COLUMN[kind]) for frame in frames]
+
+    each = MOST_ROWS // len(parts)
+    frames = read(parts, names, each) or read(parts, [name for name in names if read(parts[:1], [name], 100)], each)
+    return pl.concat([pl.DataFrame(schema={"time": pl.Float64}), *frames], how="diagonal_relaxed").sort("time")
 
 
 def _likely_vehicle(

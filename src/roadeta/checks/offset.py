@@ -19,8 +19,10 @@ FEWEST_POSITIONS, MOST_POSITIONS = 100, 1500
 ROUNDS = ((24, 3000), (100, 100), (MOST_POSITIONS, 1))  # how many positions judge the shifts, and how many shifts stay
 TOLERATED_ERRORS = 3.0  # the matcher copes with an offset of this many GPS errors
 RING_M = 40.0
-# The mean distance from the roads at the best shift, over that with no shift or at any point on a ring around it.
-CLEAR_FIT = 0.75
+# A fit is clear if the mean distance from the roads is lower, by both this share and this over the root of the number
+# of positions, than with no shift and than anywhere on a ring around it. The second is about four standard errors.
+CLEAR_SHARE, CHANCE_M = 0.1, 60.0
+PLAINLY_RIGHT = 0.75  # of that distance on the ring. With no shift and a fit this good, there is no need to search
 
 
 def positions_of(rows: pl.DataFrame) -> pl.DataFrame:
@@ -54,15 +56,17 @@ def constant_offset(places: Array, network: Network, tolerated_m: float) -> comp
     places = _spread_out(places, network)
     if len(places) < FEWEST_POSITIONS:
         return None
-    if _is_clear_fit(places, network, 0):
+    unshifted, around = _fit(places, network, 0)
+    if unshifted < PLAINLY_RIGHT * around:
         return None
     shifts = _grid(REACH_M, STEP_M)
     for count, kept in ROUNDS:
         shifts = shifts[np.argsort(_misfit(places[:count], network, shifts))[:kept]]
     shifts = shifts + _grid(STEP_M * 0.6, STEP_M / 10)
     best = complex(shifts[_misfit(places[:500], network, shifts).argmin()])
-    at_best, unshifted = _misfit(places, network, np.array([best, 0]))
-    is_clear = at_best < CLEAR_FIT * unshifted and _is_clear_fit(places, network, best)
+    at_best, around = _fit(places, network, best)
+    rival = min(unshifted, around)  # a fit that is as good a little to one side is chance, or one straight road
+    is_clear = rival - at_best > max(CLEAR_SHARE * rival, CHANCE_M / np.sqrt(len(places)))
     return best if is_clear and abs(best) > tolerated_m else None
 
 
@@ -77,11 +81,11 @@ def _spread_out(places: Array, network: Network) -> Array:
     return near[:MOST_POSITIONS]
 
 
-def _is_clear_fit(places: Array, network: Network, shift: complex) -> bool:
-    """A fit that is as good a little to one side is chance, or one straight road."""
+def _fit(places: Array, network: Network, shift: complex) -> tuple[float, float]:
+    """The `_misfit` of a shift, and the least on a ring around it."""
     around = shift + RING_M * np.exp(2j * np.pi * np.arange(12) / 12)
     misfit = _misfit(places, network, np.append(shift, around))
-    return bool(misfit[0] < CLEAR_FIT * misfit[1:].min())
+    return float(misfit[0]), float(misfit[1:].min())
 
 
 def _misfit(places: Array, network: Network, shifts: Array) -> Array:

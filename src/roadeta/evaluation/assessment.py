@@ -34,6 +34,7 @@ ANSWERED_BY = {
     Method.HISTORY: " History answers these, since it beat the network.",
 }
 SHARED_TRAFFIC_S = 900  # trips that start this close together are not independent
+FEWEST_PERIODS = 8  # of that length. From fewer, the bootstrap's interval comes out far too narrow
 MOST_SCALE = 5.0  # ETAs that are typically off by more than this factor are in another unit or zone
 
 
@@ -193,14 +194,17 @@ class Assessment:
     @property
     def verdicts(self) -> list[str]:
         """A sentence for each of the user's own ETAs."""
-        sentences = []
+        sentences, periods = [], (self.rows["start_at"] // SHARED_TRAFFIC_S).n_unique()
         for name in self.compared:
             gain = self.gains[name]
             verdict = "is better than" if gain.low > 0 else "is worse than" if gain.high < 0 else "cannot be told from"
+            doubt = f"95% interval: {gain.low:.1f} to {gain.high:.1f} s"
+            if periods < FEWEST_PERIODS:
+                verdict, doubt = "cannot be told from", "the trips span too little time for an interval"
             sentences.append(
                 f"roadeta {verdict} {name}: a mean error of {self.mae_s:.1f} s against "
                 f"{self.metrics[f'{name}/mae_s']:.1f} s on the same {len(self.rows):,} trips. "
-                f"It saves {gain.mean:.1f} s a trip (95% interval: {gain.low:.1f} to {gain.high:.1f} s)."
+                f"It saves {gain.mean:.1f} s a trip ({doubt})."
             )
         return sentences
 

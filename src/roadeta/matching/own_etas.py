@@ -47,7 +47,7 @@ def _seconds(text: pl.Series, depart_at: pl.Series, settings: Settings, zone: st
         arrive_at = read_times(text.set(~is_time, None), in_zone, spelling.order_for).seconds
     except InputError as error:
         raise InputError(f"Column {text.name!r}: {error}.") from error
-    lost = text.filter(is_time & np.isnan(arrive_at) & ~text.str.to_lowercase().is_in(cells.BLANKS))
+    lost = text.filter(is_time & pl.Series(np.isnan(arrive_at)) & ~text.str.to_lowercase().is_in(cells.BLANKS))
     topic = f"Column {text.name!r}: some cells cannot be read"
     if len(lost) and not any(note.startswith(topic) for note in notes):
         notes.append(f"{topic}, the first being {lost[0][:60]!r}.")
