@@ -9,7 +9,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import TRAINED_ON, assess
 from roadeta.evaluation.cases import as_trips, cases_of, live_of
-from roadeta.inference.planning import Planning
+from roadeta.roads.routing.planner import Planner
 from roadeta.simulation.town import simulate
 from roadeta.workflows.observe import observe_days
 
@@ -68,13 +68,13 @@ def test_a_sample_has_at_most_max_rows_of_each_source(trained, later_days):
 
 
 def test_the_ways_of_answering_share_their_plans(trained, later_days, monkeypatch):
-    planned, plan = [], Planning.plan
+    planned, plan = [], Planner.plan
 
-    def counting(self, depart_at, *arguments, **options):
-        planned.append(len(depart_at))
-        return plan(self, depart_at, *arguments, **options)
+    def counting(self, lat, *arguments, **options):
+        planned.append(len(lat))
+        return plan(self, lat, *arguments, **options)
 
-    monkeypatch.setattr(Planning, "plan", counting)
+    monkeypatch.setattr(Planner, "plan", counting)
     assess(trained, later_days, max_rows=50)
     alone = planned.copy()
     assess(trained, later_days, max_rows=50, choose=True)

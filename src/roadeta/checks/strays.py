@@ -55,10 +55,8 @@ def _stretches(daily: pl.DataFrame) -> list[list[date]]:
     days = daily.group_by("day").agg(is_full=(~_IS_FEW & ~_HAS_FEW_CLOCKS).any()).sort("day")
     full_gaps = days.filter("is_full")["day"].diff().dt.total_days()
     longest = GAP_DAYS * (full_gaps.quantile(0.75, "lower") or 1)
-    stretches = []
-    for part in days.with_columns(
-        run=(pl.col("day").diff().dt.total_days().fill_null(0) > longest).cum_sum()
-    ).partition_by("run"):
+    stretches, follows_gap = [], pl.col("day").diff().dt.total_days().fill_null(0) > longest
+    for part in days.with_columns(run=follows_gap.cum_sum()).partition_by("run"):
         dates = part["day"].to_list()
         last_full = max(compress(dates, part["is_full"]), default=dates[-1])
         cut = dates.index(last_full) + 1

@@ -1,37 +1,41 @@
 """Lets copies of a model that differ only in how they time a route plan each batch of routes once."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from inspect import ismethod
 from typing import Any, cast
 
 import numpy as np
 
 from roadeta.inference.planning import Planning
 from roadeta.inference.trained import TrainedModel
-from roadeta.roads.routing.planner import Routes
 
 
 def sharing_plans(models: Mapping[str, TrainedModel]) -> dict[str, TrainedModel]:
     """The models have one `Planning`. The routes are held for as long as the result is."""
     if len(models) == 1:
         return dict(models)
-    planning = cast(Planning, _RememberedPlans(next(iter(models.values())).planning))
+    planning = cast(Planning, _Remembering(next(iter(models.values())).planning))
     return {name: replace(model, planning=planning) for name, model in models.items()}
 
 
 @dataclass
-class _RememberedPlans:
+class _Remembering:
+    """Stands in for a `Planning`, and calls each of its methods once for the same arguments."""
+
     planning: Planning
-    plans: dict[Hashable, Routes] = field(default_factory=dict)
+    results: dict[Hashable, Any] = field(default_factory=dict)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.planning, name)
+        found = getattr(self.planning, name)
+        return partial(self._call, found) if ismethod(found) else found
 
-    def plan(self, *arguments: Any, **options: Any) -> Routes:
-        key = _key((arguments, *options.items()))
-        if key not in self.plans:
-            self.plans[key] = self.planning.plan(*arguments, **options)
-        return self.plans[key]
+    def _call(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        key = _key((method.__name__, arguments, *options.items()))
+        if key not in self.results:
+            self.results[key] = method(*arguments, **options)
+        return self.results[key]
 
 
 def _key(value: Any) -> Hashable:
