@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import polars as pl
@@ -8,6 +9,7 @@ from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import TRAINED_ON, assess
 from roadeta.evaluation.cases import as_trips, cases_of, live_of
+from roadeta.roads.routing.planner import Planner
 from roadeta.simulation.town import simulate
 from roadeta.workflows.observe import observe_days
 
@@ -54,6 +56,7 @@ def test_baselines_do_not_learn_from_validation_rows_that_share_a_day_with_train
     for table in ("labels", "live", "trips", "derived"):
         slower = pl.when(pl.col("start_at") > noon).then(pl.col("duration_s") * 3).otherwise("duration_s")
         getattr(day, table)().with_columns(duration_s=slower).sink_parquet(tmp_path / f"{table}.parquet")
+    shutil.copy(day.folder / "slow.parquet", tmp_path)
     until_noon = replace(trained, seen_until=noon)
     usual, slowed = (assess(until_noon, [d], [d], max_rows=None) for d in (day, replace(day, folder=tmp_path)))
     assert usual.rows_of("history")["eta_s"].equals(slowed.rows_of("history")["eta_s"])
@@ -62,3 +65,17 @@ def test_baselines_do_not_learn_from_validation_rows_that_share_a_day_with_train
 def test_a_sample_has_at_most_max_rows_of_each_source(trained, later_days):
     rows = assess(trained, later_days, max_rows=50, quick=True).rows
     assert rows["source"].value_counts()["count"].to_list() == [50, 50]
+
+
+def test_the_ways_of_answering_share_their_plans(trained, later_days, monkeypatch):
+    planned, plan = [], Planner.plan
+
+    def counting(self, lat, *arguments, **options):
+        planned.append(len(lat))
+        return plan(self, lat, *arguments, **options)
+
+    monkeypatch.setattr(Planner, "plan", counting)
+    assess(trained, later_days, max_rows=50)
+    alone = planned.copy()
+    assess(trained, later_days, max_rows=50, choose=True)
+    assert alone and planned == 2 * alone
