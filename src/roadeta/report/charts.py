@@ -1,12 +1,10 @@
-"""The geometry of the report's line charts, which its template draws as SVG."""
+"""The geometry of the report's line charts. Positions are per cent of the plot, so that its text never has to scale."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-WIDTH, HEIGHT = 520, 230
-LEFT, RIGHT, TOP, BOTTOM = 46, 26, 12, 28
-MOST_X_LABELS = 12
+MOST_X_LABELS = 8  # as many as fit on a phone
 
 
 class Point(NamedTuple):
@@ -16,34 +14,26 @@ class Point(NamedTuple):
 
 
 class Chart(NamedTuple):
-    lines: dict[str, list[Point]]  # by style
+    lines: dict[str, list[Point]]  # by method
     x_labels: dict[float, str]  # by position
     y_labels: dict[float, str]
-    size: tuple[int, int] = (WIDTH, HEIGHT)
-    span: tuple[int, int] = (LEFT, WIDTH - RIGHT)
 
 
 def line_chart(series: Mapping[str, Mapping[float, float]], x_labels: Mapping[float, str], unit: str) -> Chart:
-    """Each series maps x to y, and every x has a label. The y axis starts at zero."""
-    highest = max(y for values in series.values() for y in values.values())
-    ticks = _round_ticks(highest)
-    first, last = min(x_labels), max(x_labels)
-
-    def across(x: float) -> float:
-        share = (x - first) / (last - first) if last > first else 0.5
-        return round(LEFT + 14 + share * (WIDTH - LEFT - RIGHT - 28), 1)
+    """Each series maps x to y. Every x has a label, and they are evenly spaced. The y axis starts at zero."""
+    ticks = _round_ticks(max(y for values in series.values() for y in values.values()))
+    across = {x: round(100 * (index + 0.5) / len(x_labels), 2) for index, x in enumerate(x_labels)}
 
     def down(y: float) -> float:
-        return round(HEIGHT - BOTTOM - y / ticks[-1] * (HEIGHT - TOP - BOTTOM), 1)
+        return round(100 - 100 * y / ticks[-1], 2)
 
-    shown = list(x_labels)[:: math.ceil(len(x_labels) / MOST_X_LABELS)]
     return Chart(
         lines={
-            style: [Point(across(x), down(y), f"{x_labels[x]}: {y:.1f}{unit}") for x, y in values.items()]
-            for style, values in series.items()
+            method: [Point(across[x], down(y), f"{x_labels[x]}: {y:,.1f}{unit}") for x, y in values.items()]
+            for method, values in series.items()
         },
-        x_labels={across(x): x_labels[x] for x in shown},
-        y_labels={down(y): f"{y:g}{unit}" for y in ticks},
+        x_labels={across[x]: x_labels[x] for x in list(x_labels)[:: math.ceil(len(x_labels) / MOST_X_LABELS)]},
+        y_labels={down(y): f"{y:,g}{unit}" for y in ticks},
     )
 
 
