@@ -24,7 +24,7 @@ def pack_roads(network: Network, segments: Array) -> dict[str, Any]:
         "eastSteps": _decimetre_steps(network.shape_x[points]),
         "northSteps": _decimetre_steps(network.shape_y[points]),
         "nameIndex": names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype("<i4"),
-        "narrowness": narrowness.astype(np.uint8),
+        "narrowness": (narrowness - narrowness.min()).astype(np.uint8),  # a links table may have no classes
         "twoWay": (network.reverse[segments] >= 0).astype(np.uint8),
     }
     return {"names": distinct.to_list(), "arrays": {name: pack(values) for name, values in arrays.items()}}
