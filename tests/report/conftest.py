@@ -23,7 +23,8 @@ def report(trained, assessment, markup, tmp_path_factory):
     segments = range(model.network.segment_count)
     model.network.name.scatter(segments, [f"Road {segment}. {markup}" for segment in segments])
     dropped = {markup: 1234, "points: parked": 5678, "live points: duplicate time": 9}
-    write_report(folder / "report.html", assessment, model, dropped, title=markup, with_places=True)
+    extras = {"read": {"points": 90_000}, "notes": [markup], "title": markup, "with_places": True}
+    write_report(folder / "report.html", assessment, model, dropped, **extras)
     return folder / "report.html"
 
 

@@ -77,11 +77,12 @@ def test_its_terms_are_explained_where_they_are_used(page):
 
 def test_dropped_rows_are_grouped_by_source_and_explained(page, markup):
     assert [" ".join(text.split()) for text in page.locator("#dropped tbody").all_inner_texts()] == [
-        "GPS positions parked The vehicle was not driving. Every log has these. 5,678",
+        "GPS positions parked The vehicle was not driving. Every log has these. 5,678 of 90,000",
         f"Other rows {markup} 1,234",
         "GPS positions, live duplicate time Sent more than once. One copy was used. 9",
     ]
     assert markup in page.title()
+    assert markup in page.inner_text("#answer")
     assert page.locator("img").count() == 0
 
 

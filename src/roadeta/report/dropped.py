@@ -10,10 +10,12 @@ SOURCES = {
     "feed": "Speed feed readings",
     "stops": "Listed stops",
     "left out": "Usable, but not judged",
+    "left out of every method": "Usable, but not judged",
     "": "Other rows",
 }
 # A reason takes the first of these that it contains. One that has none speaks for itself.
 MEANINGS = {
+    ("no ETA in",): "Only trips that have your ETA too are judged, so that the comparison is fair.",
     ("parked", "ignition off", "listed stop"): "The vehicle was not driving. Every log has these.",
     ("duplicate",): "Sent more than once. One copy was used.",
     ("off the map", "off map"): "Away from every road, as in a yard. If there are many, the map is too small.",
@@ -24,7 +26,10 @@ MEANINGS = {
     ("no valid", "no duration", "no travel time", "no link"): "That value is missing from the row, or cannot be read.",
     ("no route", "broken route"): "No legal way along the map's roads joins its places.",
     ("unknown node", "unknown link"): "It names a road that the map does not have.",
-    ("known over", "known after"): "It arrived too late to say anything about traffic at the time.",
+    ("known over", "known after", "too old"): "It arrived too late to say anything about traffic at the time.",
+    ("stray",): "Dated far from the rest of the log, as by a device whose clock is wrong.",
+    ("outside the period", "before the window"): "Not on the days that were asked for.",
+    ("data checks", "set aside"): "That day looks unlike the others, as when a clock or a unit is wrong.",
     ("trained on",): "Testing a model on what it learned from would flatter it.",
 }
 
@@ -32,10 +37,11 @@ MEANINGS = {
 class Dropped(NamedTuple):
     reason: str
     rows: int
+    out_of: int | None
     meaning: str
 
 
-def by_source(counts: Mapping[str, int]) -> dict[str, list[Dropped]]:
+def by_source(counts: Mapping[str, int], read: Mapping[str, int]) -> dict[str, list[Dropped]]:
     """Under a heading for each source, its reasons, the commonest first. Keys are like `live points: parked`."""
     groups = defaultdict(list)
     for key, rows in sorted(counts.items(), key=lambda item: -item[1]):
@@ -43,5 +49,5 @@ def by_source(counts: Mapping[str, int]) -> dict[str, list[Dropped]]:
         kind = source.removeprefix("live ")
         heading = SOURCES.get(kind, kind) + (", live" if kind != source else "")
         meaning = next((text for words, text in MEANINGS.items() if any(word in reason for word in words)), "")
-        groups[heading].append(Dropped(reason, rows, meaning))
+        groups[heading].append(Dropped(reason, rows, read.get(source), meaning))
     return groups

@@ -1,6 +1,6 @@
 """The report: one HTML file that needs nothing else, and holds aggregates only."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -29,16 +29,21 @@ def write_report(
     model: TrainedModel,
     dropped: Mapping[str, int],
     *,
+    read: Mapping[str, int] = {},
+    notes: Sequence[str] = (),
     title: str = "",
     with_places: bool = False,
 ) -> None:
-    """Write the report. `dropped` counts the input rows that were not used, by reason.
+    """Write the report. `dropped` counts the input rows that were not used, by reason, and `read` all, by source.
+
+    `notes` are sentences that qualify the headline figures.
 
     `with_places` adds the map and the attributes' values, for a file that the user has asked for. In a fleet of any
     size, the roads to one driver's home stand out by their data and their speeds, and a value can name a depot.
     """
     slices = assessment.slices.filter(pl.col("rows") >= FEWEST_ROWS)
     headings = _headings(model.attributes if with_places else {})
+    without_yours = slices.filter(~pl.col("method").is_in(assessment.compared))
     errors = {name: paired_errors(assessment, name) for name in assessment.compared}
     comparisons = {name: compare(rows) for name, rows in errors.items()}
     page = _templates().get_template("report.html")
@@ -46,18 +51,23 @@ def write_report(
         title=title or f"Model {model.settings.name}",
         version=model.version,
         assessment=assessment,
+        notes=[*assessment.about_slow, *notes],
         summary={row["method"]: row for row in assessment.summary.iter_rows(named=True)},
         methods=METHODS | {name: f"yours ({name})" for name in assessment.compared} | {IDEAL: "perfect"},
         styles={name: name for name in METHODS} | _compared_styles(assessment) | {IDEAL: "ideal"},
         # The user's best ETAs lead: those are the ones to beat.
         comparisons=dict(sorted(comparisons.items(), key=lambda item: item[1].gain.mean)),
         compared_groups={name: _compared_groups(rows, headings) for name, rows in errors.items()},
-        charts={name: _error_chart(slices.filter(slice=name), name) for name in ("hour", "distance", "horizon")},
+        # The user's ETAs were made once, and cannot be asked for at another horizon.
+        charts={
+            name: _error_chart(rows.filter(slice=name), name)
+            for name, rows in {"hour": slices, "distance": slices, "horizon": without_yours}.items()
+        },
         calibration=_calibration_chart(assessment.calibration),
         headings=headings,
-        groups=_groups(slices.filter(pl.col("method").is_in(list(METHODS))), headings),
+        groups=_groups(without_yours, headings),
         kinds=KINDS,
-        dropped=by_source({**dropped, **assessment.left_out}),
+        dropped=by_source({**dropped, **assessment.left_out}, read),
         map=speed_map(model) if with_places else None,
         is_osm=model.network.link_id.is_null().all(),
     )
