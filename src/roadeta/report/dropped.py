@@ -29,7 +29,7 @@ MEANINGS = {
     ("known over", "known after", "too old"): "It arrived too late to say anything about traffic at the time.",
     ("stray",): "Dated far from the rest of the log, as by a device whose clock is wrong.",
     ("outside the period", "before the window"): "Not on the days that were asked for.",
-    ("data checks", "set aside"): "That day looks unlike the others, as when a clock or a unit is wrong.",
+    ("set aside",): "That day looks unlike the others, as when a clock or a unit is wrong.",
     ("trained on",): "Testing a model on what it learned from would flatter it.",
 }
 
