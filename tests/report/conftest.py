@@ -32,8 +32,8 @@ def report(trained, assessment, markup, tmp_path_factory):
 def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=OFFLINE) as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -108,7 +108,8 @@ export class Roads {
 export class RoadMap {
   onPick = () => {};
 
-  #element; #roads; #canvas; #tip; #look; #restTimer;
+  #element; #roads; #canvas; #tip; #restTimer;
+  #look = { colours: ["#5b6878"], band: () => 0, isDim: () => false, describe: () => "" };
   #picture = document.createElement("canvas");
   // A view puts the point (x, y), in metres, at the centre of `width` by `height` pixels, with `scale` pixels to a metre.
   #view; #pictureView; #wholeMap;
