@@ -45,6 +45,7 @@ def test_an_attribute_can_be_given_for_trips_that_lack_it(model, town):
 def test_it_writes_the_report_and_the_slices(model, town, tmp_path):
     table = roadeta.evaluate(model=model, points=town.live, report=tmp_path / "r.html", out=tmp_path / "slices.csv")
     assert f"{error_s(table):.1f} s" in (tmp_path / "r.html").read_text()
+    assert 'id="map"' in (tmp_path / "r.html").read_text()
     assert {"hour", "distance", "horizon", "roads"} < set(pl.read_csv(tmp_path / "slices.csv")["slice"])
 
 

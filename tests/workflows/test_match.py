@@ -83,3 +83,12 @@ def test_fixes_with_stray_dates_are_left_out_and_counted(town, matched):
 def test_points_with_a_constant_offset_are_refused(town):
     with pytest.raises(InputError, match=r"constant offset of 33\d m"):
         match(Settings(map=town.map, points=pl.read_parquet(town.live).with_columns(pl.col("lat") + 0.003)))
+
+
+def test_fixes_that_are_too_far_apart_to_match_are_counted(town):
+    points = pl.read_parquet(town.live).filter(pl.col("vehicle_id") == pl.min("vehicle_id")).head(30)
+    rare = points.with_columns(pl.min("timestamp") + pl.duration(minutes=10 * pl.int_range(30)), vehicle_id=pl.lit("x"))
+    assert (
+        "Left out 30 of 60 points: no neighbour to pair with."
+        in match(Settings(map=town.map, points=[points, rare])).notes
+    )

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,9 +14,11 @@ from roadeta.workflows.train import train
 from tests.quick import QUICK
 
 
-def test_a_first_training_is_the_champion_and_a_second_a_challenger(town, caplog):
+def test_a_first_training_is_the_champion_and_a_second_a_challenger(town, caplog, tmp_path):
     caplog.set_level("INFO", "roadeta")
-    roadeta.train(map=town.map, trips=town.trips, name="fleet", **QUICK)
+    roadeta.train(map=town.map, trips=town.trips, name="fleet", report=tmp_path / "report.html", **QUICK)
+    (logged,) = Path(os.environ["ROADETA_HOME"]).rglob("artifacts/report.html")
+    assert ['id="map"' in file.read_text() for file in (tmp_path / "report.html", logged)] == [True, False]
     first = roadeta.score(town.queries, model="fleet")
     roadeta.train(map=town.map, points=town.points, name="fleet", **QUICK)
     assert "roadeta models promote fleet 2" in caplog.text

@@ -14,6 +14,7 @@ from roadeta.matching.cleaning import sort_fixes
 from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.matched_traces import match_traces
 from roadeta.matching.path_cache import kernel
+from roadeta.matching.points import count_undriven
 from roadeta.matching.stop_detection import Odometer
 from roadeta.matching.viterbi import ROLLING_S
 from roadeta.roads.network import Network
@@ -50,6 +51,7 @@ class PassageFinder:
         points, stops = job
         drops = DropCounts()
         drives = match_traces(sort_fixes(points, drops), self.network, self.settings, stops, drops)
+        count_undriven(drives, ~drives.odometer.first, drops)
         steps = len(drives.paths.segment)
         passages = Passages(*(np.empty(steps, kind) for kind in ("i4", "i4", "f8", "f8", "f4")))
         origins = np.empty(len(drives.stay), np.int64)

@@ -46,10 +46,11 @@ def evaluate(settings: Settings, progress: Progress = silent, *, title: str = ""
     assessment = assess(model, days, live=live, lead_s=lead_s, attributes=given, max_rows=None, progress=progress)
     whole, assessment = assessment, assessment.comparing(settings.compare) if settings.compare else assessment
 
-    notes = [*tally.sentences(), *assessment.notes]
+    caveats = []
     if len(whole.rows) > len(assessment.rows):
-        notes.append(f"With those, on all {len(whole.rows):,} rows, the mean error is {whole.errors}.")
-    notes += _about_faults(assessment, misleading_days(days, model.network, reading)[0])
+        caveats.append(f"On all {len(whole.rows):,} rows, with or without your ETA, the mean error is {whole.errors}.")
+    caveats += _about_faults(assessment, misleading_days(days, model.network, reading)[0])
+    notes = [*tally.sentences(), *assessment.notes, *caveats]
     if not settings.live:
         notes.append("To judge with live data too, give --live. Only what was known at the time is used.")
     if settings.out is not None:
@@ -59,7 +60,9 @@ def evaluate(settings: Settings, progress: Progress = silent, *, title: str = ""
         notes.append(f"Wrote {settings.out}.")
     if settings.report is not None:
         progress("Drawing the report", 0, 0)
-        write_report(settings.report, assessment, model, dropped, title=title)
+        write_report(
+            settings.report, assessment, model, dropped, read=tally.read, notes=caveats, title=title, with_places=True
+        )
         notes.append(f"Report: {settings.report}")
     return Outcome(assessment.summary, notes, show_frame=True)
 

@@ -60,7 +60,7 @@ def train_on(intake: Intake, router: Router, progress: Progress, run_loop: RunLo
         progress("Registering", 0, 0)
         model.baselines = fit_baselines(model, days).to_arrays()
         with TemporaryDirectory(prefix="roadeta-") as scratch:
-            write_report(report := Path(scratch, "report.html"), assessment, model, dropped)
+            write_report(report := Path(scratch, "report.html"), assessment, model, dropped, read=tally.read)
             run.log_file(report)
         version = run.register(model, days, fitted.metrics | assessment.metrics, sound=not loses)
     notes = [*tally.sentences(), *assessment.notes]
@@ -68,7 +68,7 @@ def train_on(intake: Intake, router: Router, progress: Progress, run_loop: RunLo
     if settings.timezone not in (None, model.zone):
         notes.append(f"Scoring reads times without an offset in {model.zone}, unless it is given --timezone too.")
     if settings.report:
-        write_report(settings.report, assessment, model, dropped)
+        write_report(settings.report, assessment, model, dropped, read=tally.read, with_places=True)
         notes.append(f"Report: {settings.report}")
     if held_back := loses and not version.is_champion:
         notes.append("The model loses to historical averages. Check the data, or give --promote to use it anyway.")
