@@ -12,7 +12,7 @@ RUN useradd --create-home --uid 1000 roadeta \
     && install -d -o roadeta -g roadeta /state /data
 ENV PATH=/opt/venv/bin:$PATH \
     ROADETA_HOME=/state \
-    NUMBA_CACHE_DIR=/home/roadeta/.cache/numba \
+    NUMBA_CACHE_DIR=/state/cache/numba \
     DGLBACKEND=pytorch \
     RAY_USAGE_STATS_ENABLED=0 \
     MLFLOW_DISABLE_TELEMETRY=true \
@@ -23,6 +23,10 @@ WORKDIR /data
 CMD ["roadeta", "--help"]
 
 FROM python:3.11-slim-bookworm AS source
+# pymetis has no wheel for Linux on ARM, so pip compiles it there. The compiler stays out of the images.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends build-essential \
+    && rm -rf /var/lib/apt/lists/*
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
 RUN python -m venv /opt/venv
 WORKDIR /source

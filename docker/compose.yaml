@@ -2,9 +2,10 @@
 # No password has a default, and ports are published on loopback only.
 name: roadeta
 
+# Only `bucket` builds it, since builds of one tag collide. It is never pulled: the name is not ours on any registry.
 x-image: &image
   image: roadeta:cpu
-  build: {context: .., dockerfile: docker/Dockerfile, target: cpu}
+  pull_policy: never
 
 x-s3: &s3
   AWS_ENDPOINT_URL: http://s3:8333
@@ -50,6 +51,8 @@ services:
 
   bucket:
     <<: *image
+    pull_policy: build
+    build: {context: .., dockerfile: docker/Dockerfile, target: cpu}
     command: [python, -c, "import s3fs; s3fs.S3FileSystem().makedirs('mlflow', exist_ok=True)"]
     environment: *s3
     depends_on:

@@ -4,6 +4,9 @@
 #   the Secret `roadeta`, with MLFLOW_TRACKING_URI and the AWS_* variables
 #   the PersistentVolumeClaim `roadeta`, which keeps matched days from night to night
 # Start a night with `kubectl create -f rayjob.yaml`. To schedule it, make this spec the jobTemplate of a RayCronJob.
+# Those are in alpha, and the operator ignores them unless it is installed with their feature gate:
+#   helm install kuberay-operator kuberay/kuberay-operator \
+#     --set 'featureGates[0].name=RayCronJob' --set 'featureGates[0].enabled=true'
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

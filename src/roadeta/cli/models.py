@@ -52,4 +52,4 @@ def export(
 
 
 def _run(action: str, values: list[str | None], **flags: Any) -> None:
-    run(lambda settings, progress: getattr(import_module("roadeta.workflows.models"), action)(*values), flags)
+    run("models", lambda *_: getattr(import_module("roadeta.workflows.models"), action)(*values), flags)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from roadeta.api import workflow
-from roadeta.core.errors import InputError, RoadetaError
+from roadeta.core.errors import InputError, explain
 
 if TYPE_CHECKING:
     from roadeta.core.outcome import Outcome, Progress
@@ -28,24 +28,24 @@ def run_command(command: str, flags: dict[str, Any], *, needs_out: bool = False,
             raise InputError(f"{command} needs a file to write: give --out.")
         return workflow(command)(settings, progress, **options)
 
-    run(work, flags)
+    run(command, work, flags)
 
 
-def run(work: Callable[["Settings", "Progress"], "Outcome"], flags: dict[str, Any]) -> None:
+def run(command: str, work: Callable[["Settings", "Progress"], "Outcome"], flags: dict[str, Any]) -> None:
     from roadeta.cli import display
-    from roadeta.core.settings.load import load_settings
+    from roadeta.core.settings.load import settings_for
 
     try:
-        settings = load_settings(**{flag: value for flag, value in flags.items() if value not in (None, [])})
+        settings = settings_for(command, **{flag: value for flag, value in flags.items() if value not in (None, [])})
         with display.showing_progress() as progress:
             outcome = work(settings, progress)
     except BaseException as error:
         if _signals:  # native code that was interrupted raises whatever it likes
             display.show_error("Interrupted. Nothing unfinished was kept.")
             raise typer.Exit(128 + _signals[0]) from None
-        if not isinstance(error, RoadetaError | OSError):
+        if (message := explain(error)) is None:
             raise
-        display.show_error(str(error))
+        display.show_error(message)
         raise typer.Exit(WRONG_INPUT if isinstance(error, InputError) else FAILED) from None
     display.show(outcome)
     if outcome.needs_attention:

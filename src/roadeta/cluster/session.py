@@ -9,14 +9,15 @@ import re
 import secrets
 import signal
 import socket
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import current_thread, main_thread
 
 from roadeta.core.errors import InputError
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import Settings
 from roadeta.core.threads import thread_count
 
@@ -26,6 +27,8 @@ CONNECT_S, DYING_S = 5, 2
 EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it uploads the working folder, logs and all
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
     "RAY_DATA_LOG_LEVEL": "CRITICAL",  # failures reach the user as exceptions
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C ends a search, as it ends any command
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -55,14 +58,15 @@ def connect(settings: Settings, *, gpu: bool) -> Iterator[Cluster]:
     with ExitStack() as stack:
         is_local = settings.ray == "local"
         stack.enter_context(_environment(EVERYWHERE | (EMBEDDED if is_local else {})))
+        was_imported = "ray" in sys.modules
         import ray
 
         scratch = None
         if not ray.is_initialized():
+            if was_imported:
+                _forget_environment(is_local)
             # Ray's sockets lie in here, and a socket's path must be short.
-            scratch = (
-                Path(stack.enter_context(TemporaryDirectory(None, "roadeta-", "/tmp", True))) if is_local else None
-            )
+            scratch = stack.enter_context(scratch_folder("/tmp")) if is_local else None
             stack.enter_context(_embedded(scratch) if scratch else _joined(str(settings.ray)))
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         cores = min(thread_count(), int(nodes[0].get("CPU", 0))) if scratch else 1
@@ -109,11 +113,12 @@ def _embedded(scratch: Path) -> Iterator[None]:
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     private_home = {"HOME": str(scratch), "XDG_CACHE_HOME": os.getenv("XDG_CACHE_HOME") or str(Path.home() / ".cache")}
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    places = {"RAY_ADDRESS": "", "RAY_API_SERVER_ADDRESS": "", "RAY_TMPDIR": str(scratch)}
     with ExitStack() as stack:
-        stack.enter_context(_environment(token | {"RAY_ADDRESS": "", "RAY_API_SERVER_ADDRESS": ""}))
-        spilled = stack.enter_context(TemporaryDirectory(prefix="roadeta-", ignore_cleanup_errors=True))
+        stack.enter_context(_environment(token | places))
+        spilled = stack.enter_context(scratch_folder())
         with _environment(private_home):
-            options = {"_temp_dir": str(scratch), "object_spilling_directory": spilled}
+            options = {"object_spilling_directory": str(spilled)}
             # Ray Train polls the dashboard's port even if there is no dashboard, and the usual one may be another's.
             stack.enter_context(
                 _ray("local", scratch, include_dashboard=False, dashboard_port=free_port(LOOPBACK), **options)
@@ -141,15 +146,23 @@ def _joined(address: str) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _ray(address: str, scratch: Path | None, **options: object) -> Iterator[None]:
-    import ray
+def _forget_environment(is_local: bool) -> None:
+    """For a Python caller that has imported Ray already, or used another cluster. The command line never needs it.
+
+    Ray reads these from the environment once in a process, and has no public way to set them afterwards.
+    """
     from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-    # Ray reads these once in a process, which may have imported it earlier or used another cluster.
-    ray_constants.ENABLE_RAY_CLUSTER = address != "local"
+    ray_constants.ENABLE_RAY_CLUSTER = not is_local
+    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _ray(address: str, scratch: Path | None, **options: object) -> Iterator[None]:
+    import ray
+
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)  # type: ignore[arg-type]
@@ -175,7 +188,7 @@ def _reaping(scratch: Path) -> Iterator[None]:
         yield
     finally:
         # A worker that was starting meanwhile has lost its parent, but still names the folder.
-        flag = f"--temp-dir={scratch}"
+        flag = f"--temp-dir={scratch / 'ray'}"
         started += [late for late in psutil.process_iter(["cmdline"]) if flag in (late.info["cmdline"] or ())]
         for process in started:
             with suppress(psutil.NoSuchProcess):

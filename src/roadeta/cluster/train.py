@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
 from threading import Condition
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from ray.exceptions import RayError
 
 from roadeta.cluster.session import Cluster, describe, this_node
 from roadeta.core.errors import RoadetaError
+from roadeta.core.scratch import scratch_folder
 from roadeta.training.checkpoint import Checkpoint, Progress
 from roadeta.training.job import Job
 
@@ -71,8 +71,8 @@ class JobQueue:
         """Run the workers until the queue closes. They belong to this actor, so they end when it does."""
         from roadeta.cluster.workers import fit
 
-        with TemporaryDirectory(prefix="roadeta-", dir=cluster.scratch) as storage:
-            fit(ray.get_runtime_context().current_actor, cluster, mixed_precision, storage)
+        with scratch_folder(cluster.scratch) as storage:
+            fit(ray.get_runtime_context().current_actor, cluster, mixed_precision, str(storage))
 
 
 @dataclass

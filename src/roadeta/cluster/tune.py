@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from io import StringIO
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
 from roadeta.cluster.session import Cluster
+from roadeta.core.scratch import scratch_folder
 from roadeta.training.job import Log
 
 # At its third check, its sixth and its twelfth, a trial goes on only if it is in the better half of those so far.
@@ -39,14 +39,14 @@ def search(cluster: Cluster, attempt: Attempt, trials: int, ended: Callable[[Rec
         "checks", "loss", "min", max_t=FIRST_RUNG * 2**RUNGS - 1, grace_period=FIRST_RUNG, reduction_factor=2
     )
     # The storage is for Tune's own records, and no trial needs to reach it. Tune prints a banner even when silenced.
-    with TemporaryDirectory(prefix="roadeta-") as storage, redirect_stdout(StringIO()):
+    with scratch_folder() as storage, redirect_stdout(StringIO()):
         tune.Tuner(
             trial,
             param_space={"number": tune.grid_search(list(range(trials)))},
             tune_config=tune.TuneConfig(scheduler=scheduler, max_concurrent_trials=cluster.workers, reuse_actors=True),
             run_config=tune.RunConfig(
                 name="roadeta",
-                storage_path=storage,
+                storage_path=str(storage),
                 failure_config=tune.FailureConfig(max_failures=cluster.retries),
                 callbacks=[_Announcer(ended)],
                 verbose=0,

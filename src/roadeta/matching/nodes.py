@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numba import njit
 
 from roadeta.core.arrays import Array, owners
@@ -13,6 +14,10 @@ from roadeta.roads.network import ROAD_CLASSES, Network
 
 NO_NODE = -1  # what the network calls a bend without an id
 MAX_HOPS = 256  # segments between two listed nodes; also ends the walk round a ring road with no exit
+
+# OSRM 6.0 prints numbers to ten digits, so ids from here on come back as the nearest multiple of ten.
+ROUNDED_FROM = 10**10
+ROUNDED_IDS = "node ids look rounded to ten digits, as OSRM 6.0 prints them: use another version, or give the geometry"
 
 # Counting references to the arrays of `NodeIndex`, or passing them all to a helper, would cost far more than the walk.
 kernel = njit(cache=True, nogil=True, _nrt=False, forceinline=True)  # type: ignore[call-overload]
@@ -42,6 +47,21 @@ def follow_nodes(ptr: Array, nodes: Array, roads: NodeIndex) -> tuple[Paths, Arr
     while not _follow_all(roads, ptr, nodes, paths, status):
         paths = paths._replace(segment=np.empty(4 * len(paths.segment), np.int32))
     return paths._replace(segment=paths.segment[: paths.ptr[-1]]), status
+
+
+def looks_rounded(frame: pl.DataFrame, status: Array, network: Network) -> Array:
+    """bool [rows]: the row's `nodes` could not be followed, and are what rounding would make of the map's ids."""
+    rounded = np.zeros(frame.height, bool)
+    rows = np.flatnonzero((status == Status.UNKNOWN_NODE) | (status == Status.BROKEN_ROUTE))
+    if "nodes" not in frame.columns or not len(rows) or not len(known := roads_by_id(network).sorted_node):
+        return rounded
+    listed = frame["nodes"].gather(rows).to_frame().with_columns(row=rows).explode("nodes").drop_nulls()
+    node, row = listed["nodes"].to_numpy(), listed["row"].to_numpy()
+    is_long = node >= ROUNDED_FROM
+    is_near = np.searchsorted(known, node - 5 * is_long) < np.searchsorted(known, node + 5 * is_long, "right")
+    rounded[row[is_long]] = True
+    rounded[row[~is_near | (is_long & (node % 10 != 0))]] = False
+    return rounded
 
 
 @lru_cache(maxsize=2)

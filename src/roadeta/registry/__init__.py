@@ -1,5 +1,6 @@
 """Runs and registered models in MLflow. No other package imports it."""
 
+import logging
 import os
 
 # MLflow reads some of these when it is imported, so they are set before any module here can import it.
@@ -16,3 +17,5 @@ for _name, _value in {
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
 }.items():
     os.environ.setdefault(_name, _value)
+# It logs a traceback beside each failure of a database that it raises.
+logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)

@@ -1,23 +1,23 @@
-"""The embedded store: MLflow's SQLite file and artifacts under `home()`, read here without importing MLflow."""
+"""The embedded store: MLflow's SQLite file and artifacts under `home()`, and an index of its aliases.
 
+Importing MLflow takes seconds, so scoring reads the index instead, for as long as the file is unchanged.
+"""
+
+import json
 import os
-import sqlite3
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from roadeta.core.errors import InputError
+from roadeta.core.errors import InputError, RoadetaError
 from roadeta.core.settings import home
+from roadeta.registry.locks import lock
+from roadeta.tables.write import atomic_path
 
 OUR_EXPERIMENT = "roadeta.experiment"  # the tag of the experiments whose artifacts live in `artifacts()`
 
-# Every column in which MLflow keeps an absolute path to our artifacts.
-_PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-)
+Aliases = dict[str, str]  # the id of the run behind each `NAME@ALIAS`
 
 
 def database() -> Path:
@@ -50,6 +50,11 @@ def is_missing() -> bool:
     return in_use() and not database().exists()
 
 
+def is_read_only() -> bool:
+    """Whether the embedded store exists and may not be changed."""
+    return database().exists() and not all(os.access(path, os.W_OK) for path in (home(), database()))
+
+
 def require(name: str) -> None:
     """Refuse to look for a name where there is no store, rather than leave an empty one in the wrong folder."""
     if is_missing():
@@ -59,37 +64,31 @@ def require(name: str) -> None:
         )
 
 
-def follow_move() -> None:
-    """Correct the stored paths if the project folder was moved, renamed or copied."""
-    here = artifacts().as_uri()
-    with closing(_connect()) as db, db:
-        moved = db.execute(
-            "SELECT DISTINCT artifact_location FROM experiments JOIN experiment_tags USING (experiment_id)"
-            " WHERE key = ? AND artifact_location != ?",
-            (OUR_EXPERIMENT, here),
-        ).fetchall()
-        for (before,) in moved:
-            for table, column in _PATH_COLUMNS:
-                db.execute(
-                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:before) + 1)"
-                    f" WHERE instr({column} || '/', :before || '/') = 1",
-                    {"here": here, "before": before},
-                )
+def require_writable() -> None:
+    """Refuse to change an embedded store that is read-only."""
+    if in_use() and is_read_only():
+        raise RoadetaError(f"The registry in {home()} is read-only. Allow writing there, or set ROADETA_HOME.")
 
 
-def aliased_folder(name: str, alias: str) -> Path | None:
-    """The folder of the version with this alias, if the embedded store has it. Importing MLflow takes far longer."""
-    if not in_use() or is_missing():
-        return None
-    with suppress(sqlite3.OperationalError):  # a read-only folder can still be scored from
-        follow_move()
-    with closing(_connect()) as db:
-        found = db.execute(
-            "SELECT run_id FROM registered_model_aliases JOIN model_versions USING (name, version)"
-            " WHERE name = ? AND alias = ?",
-            (name, alias),
-        ).fetchone()
-    return run_model(found[0]) if found else None
+def indexed_aliases(*, even_stale: bool = False) -> Aliases | None:
+    """None if the embedded store is not in use, or has changed or moved since it was indexed."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        index = json.loads(_index().read_text())
+        is_fresh = index["stamp"] == _stamp() and (index["home"] == str(home()) or is_read_only())
+        if in_use() and (is_fresh or even_stale):
+            return dict(index["aliases"])
+    return None
+
+
+def update_index(read_aliases: Callable[[], Aliases]) -> None:
+    """Index the store, if it can be written to."""
+    if is_read_only():
+        return
+    with suppress(OSError), lock("index"):
+        # The stamp comes first, so that a change made while the aliases are read leaves the index stale.
+        index = {"stamp": _stamp(), "home": str(home()), "aliases": read_aliases()}
+        with atomic_path(_index()) as draft:
+            draft.write_text(json.dumps(index))
 
 
 def run_model(run_id: str) -> Path | None:
@@ -98,5 +97,10 @@ def run_model(run_id: str) -> Path | None:
     return folder if folder.is_dir() else None
 
 
-def _connect() -> sqlite3.Connection:
-    return sqlite3.connect(database(), timeout=60)
+def _index() -> Path:
+    return home() / "aliases.json"
+
+
+def _stamp() -> list[int]:
+    status = database().stat()
+    return [status.st_size, status.st_mtime_ns]

@@ -3,14 +3,16 @@
 import logging
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from roadeta.core.checksums import is_intact, seal
 from roadeta.core.errors import InputError
 from roadeta.core.settings import home
 from roadeta.inference.trained import TrainedModel
 from roadeta.registry import embedded
-from roadeta.registry.folder import read_model
+from roadeta.registry.folder import RECORD_FILE, read_model
 from roadeta.registry.locks import digest, lock
 from roadeta.tables.write import atomic_path
 
@@ -41,8 +43,8 @@ def model_folder(reference: str | Path) -> Path:
             raise InputError(f"There is no model folder {text}. `roadeta models export NAME DIR` writes one.")
         return folder
     # A bare word is a name first: a project often has a data folder or an old export that is called the same.
-    if folder.is_dir() and embedded.in_use():
-        return embedded.aliased_folder(text, "champion") or folder
+    if folder.is_dir() and embedded.indexed_aliases() is not None:
+        return _indexed_folder(text, "champion") or folder
     try:
         return _registered_folder(text, "champion")
     except InputError:
@@ -52,10 +54,15 @@ def model_folder(reference: str | Path) -> Path:
 
 
 def _registered_folder(name: str, which: str) -> Path:
-    if folder := embedded.aliased_folder(name, which):
+    if folder := _indexed_folder(name, which):
         return folder
     embedded.require(name)
     return _fetch(name, which)
+
+
+def _indexed_folder(name: str, alias: str, *, even_stale: bool = False) -> Path | None:
+    run_id = (embedded.indexed_aliases(even_stale=even_stale) or {}).get(f"{name}@{alias}")
+    return embedded.run_model(run_id) if run_id else None
 
 
 def version_folder(registry: "Registry", version: "Version") -> Path:
@@ -63,30 +70,35 @@ def version_folder(registry: "Registry", version: "Version") -> Path:
     if embedded.in_use() and (folder := embedded.run_model(version.run_id)):
         return folder
     folder = _cache() / digest(version.source)
+    if is_intact(folder):  # so a read-only home needs no lock
+        return folder
     with lock("downloads"):
-        if not folder.exists():
+        if not is_intact(folder):
             _make_room()
-            registry.download(version, folder)
+            with atomic_path(folder, replace_folder=True) as draft:
+                registry.download(version, draft)
+                seal(draft)
     return folder
 
 
 def _fetch(name: str, which: str) -> Path:
-    """Ask MLflow for a version. While its server is down, the last answer to the same question stands."""
-    from roadeta.registry.store import UnreachableError
+    """Ask MLflow for a version. While its store cannot be used, the last answer to the same question stands."""
+    from roadeta.registry.store import UnavailableError
     from roadeta.registry.versions import open_registry
 
     last_answer = _cache() / f"{digest(embedded.tracking_uri(), name, which)}.txt"
-    last = _cache() / last_answer.read_text() if last_answer.exists() else None
+    last = _cache() / last_answer.read_text(errors="replace") if last_answer.exists() else None
     try:
         with open_registry(name) as registry:
             folder = version_folder(registry, registry.find(which))
-    except UnreachableError as error:
-        if last is None or not last.exists():
+    except UnavailableError as error:
+        last = _indexed_folder(name, which, even_stale=True) or last
+        if last is None or not (last / RECORD_FILE).exists():
             raise
         log.warning("%s Meanwhile, using the version of '%s' that was last loaded here.", error, name)
         return last
     if folder != last and not embedded.in_use():
-        with atomic_path(last_answer) as draft:
+        with suppress(OSError), atomic_path(last_answer) as draft:
             draft.write_text(folder.name)
     return folder
 
@@ -97,6 +109,6 @@ def _cache() -> Path:
 
 def _make_room() -> None:
     """Remove all but the latest downloads, so that a scorer's disk does not fill with nightly versions."""
-    downloads = sorted(_cache().glob("*/"), key=lambda path: path.stat().st_mtime)
+    downloads = sorted(_cache().glob("[!.]*/"), key=lambda path: path.stat().st_mtime)
     for folder in downloads[:-_DOWNLOADS_KEPT]:
         shutil.rmtree(folder, ignore_errors=True)

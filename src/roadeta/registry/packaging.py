@@ -3,39 +3,22 @@
 from datetime import date, datetime, timedelta
 from importlib import metadata
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 from mlflow import pyfunc
-from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, DataType, Schema
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from roadeta.core.observations import ENDS
+from roadeta.core.scratch import scratch_folder
 from roadeta.inference.trained import TrainedModel
 from roadeta.registry.folder import FORMAT, TRAINED, read_model, write_record
+from roadeta.registry.signature import LISTED, signature
 
 _PACKAGE = Path(__file__).parents[1]
 _NOT_FOR_SCORING = {"citiespy", "jinja2", "osmium", "osmnx", "ray", "rich", "typer", "tzfpy", "xlsxwriter"}
-
-_COORDINATES = (*ENDS, "lat", "lon")
-# MLflow drops the columns that a signature lacks, and its own types refuse zoned times, and ids that are numbers.
-_UNTYPED = (
-    *("id", "depart_at", "arrive_by", "as_of", "nodes", "links", "polyline", "geometry"),
-    *("route_id", "sequence", "service_s", "not_before", "travel_s"),
-    *("en_route", "heading", "vehicle_id"),
-)
-_OUTPUTS: dict[str, AnyType | DataType] = {
-    "id": AnyType(),
-    "status": DataType.string,
-    **dict.fromkeys(("eta_s", "mean_s", "p10_s", "p90_s"), DataType.double),
-    **dict.fromkeys(("depart_at", "arrive_at", "as_of"), DataType.datetime),
-    **dict.fromkeys(("distance_m", "snap_m"), DataType.double),
-    **dict.fromkeys(("notes", "model_version"), DataType.string),
-}
 
 
 def write_package(model: TrainedModel, fingerprints: dict[date, str], folder: Path) -> None:
@@ -43,31 +26,22 @@ def write_package(model: TrainedModel, fingerprints: dict[date, str], folder: Pa
 
     It carries roadeta's code instead of requiring it: roadeta is not on PyPI, where anyone could take the name.
     """
-    with TemporaryDirectory(dir=folder.parent) as scratch:
-        trained = Path(scratch, TRAINED)
+    with scratch_folder(folder.parent) as scratch:
+        trained = scratch / TRAINED
         model.save(trained)
         pyfunc.save_model(
             folder,
             python_model=_PACKAGE / "registry" / "served.py",
             artifacts={TRAINED: str(trained)},
             code_paths=[str(_PACKAGE)],
-            signature=signature(model),
+            signature=signature(model.attributes),
             input_example=example_queries(model),
             pip_requirements=requirements(),
-            model_config={"live": []},
+            model_config=dict.fromkeys(LISTED),
             metadata={"roadeta_format": FORMAT},
         )
     write_record(folder, fingerprints)
     read_model(folder)
-
-
-def signature(model: TrainedModel) -> ModelSignature:
-    """Every column that a query may have, each optional since a route has several forms."""
-    columns = dict.fromkeys((*_UNTYPED, *model.attributes), AnyType()) | dict.fromkeys(_COORDINATES, DataType.double)
-    return ModelSignature(
-        Schema([ColSpec(kind, name, required=False) for name, kind in columns.items()]),
-        Schema([ColSpec(kind, name, required=False) for name, kind in _OUTPUTS.items()]),
-    )
 
 
 def example_queries(model: TrainedModel) -> pd.DataFrame:

@@ -1,14 +1,12 @@
 """Runs: what a training was told, what it read and how well it did. Nothing logged names a vehicle, trip or file."""
 
 import re
-import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -16,12 +14,14 @@ from mlflow import MlflowException
 from mlflow.entities import Metric, Param
 
 from roadeta.core.observations import Day
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import INPUTS, OUTPUTS, Settings
 from roadeta.inference.trained import TrainedModel
 from roadeta.registry import embedded
+from roadeta.registry.abandoned import end_abandoned, ending
 from roadeta.registry.locks import digest
 from roadeta.registry.packaging import write_package
-from roadeta.registry.store import unless_taken, without_secrets
+from roadeta.registry.store import index_aliases, unless_taken, without_secrets
 from roadeta.registry.versions import Registry, Version, open_registry
 
 _SEND_EVERY_S = 15
@@ -51,6 +51,7 @@ class Run:
         if self._unsent:
             self.registry.client.log_batch(self.id, metrics=self._unsent)
             self._unsent = []
+            index_aliases(self.registry.client)
 
     def log_file(self, path: Path) -> None:
         """Attach a file, such as a report."""
@@ -88,10 +89,10 @@ class Run:
         """Register the run's model, and set its `version`. `Registry.add` says which alias it gets."""
         self.log(metrics)
         self.send()
-        with TemporaryDirectory(prefix="roadeta-") as scratch:
-            folder = Path(scratch, "model")
+        with scratch_folder() as scratch:
+            folder = scratch / "model"
             write_package(model, {day.date: day.fingerprint for day in days}, folder)
-            self._upload(folder)
+            self.registry.client.log_artifacts(self.id, str(folder), "model")
         zone = ZoneInfo(model.zone)
         facts = {
             "inputs": inputs_fingerprint(days, self.settings),
@@ -105,14 +106,6 @@ class Run:
         model.version = str(version.number)
         return version
 
-    def _upload(self, folder: Path) -> None:
-        try:
-            self.registry.client.log_artifacts(self.id, str(folder), "model")
-        except BaseException:
-            if part := embedded.run_model(self.id):  # on a full disk, the store needs this room to record the failure
-                shutil.rmtree(part)
-            raise
-
 
 @contextmanager
 def training_run(settings: Settings, command: str = "train") -> Iterator[Run]:
@@ -125,16 +118,14 @@ def training_run(settings: Settings, command: str = "train") -> Iterator[Run]:
 def start_run(registry: Registry, settings: Settings, name: str, tags: dict[str, str] | None = None) -> Iterator[Run]:
     """Open a run and log its settings. It ends as finished, or as failed if its body raises."""
     client = registry.client
+    embedded.require_writable()
+    end_abandoned(client)
     run = Run(registry, client.create_run(_experiment(registry), tags=tags, run_name=name).info.run_id, settings)
-    try:
+    with ending(client, run.id):
         client.log_batch(run.id, params=[Param(key, value) for key, value in _parameters(settings).items()])
+        index_aliases(client)
         yield run
         run.send()
-    except BaseException:
-        with suppress(MlflowException):  # the store may be the cause, and must not hide it
-            client.set_terminated(run.id, "FAILED")
-        raise
-    client.set_terminated(run.id)
 
 
 def log_drift(registry: Registry, day: date, metrics: Mapping[str, float]) -> None:

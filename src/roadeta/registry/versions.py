@@ -14,10 +14,11 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from roadeta.core.errors import InputError
+from roadeta.registry import embedded
+from roadeta.registry.abandoned import end_abandoned
 from roadeta.registry.folder import VERSION_FILE
 from roadeta.registry.locks import lock
-from roadeta.registry.store import connect, unless_taken, without_secrets
-from roadeta.tables.write import atomic_path
+from roadeta.registry.store import connect, entries, unless_taken, without_secrets
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 HOLD = "hold"  # a tag on the name, from a rollback until the next promotion by hand
@@ -65,7 +66,7 @@ class Registry:
         versions = self.versions()
         if not versions:
             known = ", ".join(names(self.client)) or "none"
-            place = without_secrets(self.client.tracking_uri)
+            place = without_secrets(embedded.tracking_uri())
             raise InputError(f"No model is named '{self.name}' in {place}. Registered names: {known}.")
         for version in reversed(versions):
             if str(which) in ("latest", str(version.number), *version.aliases):
@@ -78,9 +79,8 @@ class Registry:
 
     def download(self, version: Version, folder: Path) -> None:
         """Copy a version's files to a new folder."""
-        with atomic_path(folder) as draft:
-            draft.mkdir()
-            get_artifact_repository(version.source, self.client.tracking_uri).download_artifacts("", str(draft))
+        folder.mkdir()
+        get_artifact_repository(version.source, self.client.tracking_uri).download_artifacts("", str(folder))
 
     def tags(self) -> dict[str, str]:
         """The tags on the name itself."""
@@ -141,7 +141,9 @@ class Registry:
     @contextmanager
     def changing(self) -> Iterator[list[Version]]:
         """Keep other processes from changing the aliases. Yields the versions that a crash had left unfinished."""
+        embedded.require_writable()
         with lock("aliases", self.name):
+            end_abandoned(self.client)
             unfinished = [version for version in self.versions() if "pending" in version.tags]
             for version in unfinished:
                 self._finish(version)
@@ -203,11 +205,7 @@ def check_name(name: str) -> None:
 
 def names(client: MlflowClient) -> list[str]:
     """Every registered name."""
-    found = page = client.search_registered_models()
-    while page.token:
-        page = client.search_registered_models(page_token=page.token)
-        found += page
-    return [entry.name for entry in found]
+    return [entry.name for entry in entries(client)]
 
 
 def _same_inputs(versions: list[Version], tags: dict[str, str]) -> Version | None:

@@ -1,7 +1,14 @@
 """Downloads the roads of a place or a box through osmnx."""
 
+import hashlib
+import html
+import logging
+import re
+import shutil
+import socket
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +18,16 @@ import osmnx
 import polars as pl
 import requests
 import shapely
-from osmnx._errors import InsufficientResponseError, ResponseStatusCodeError
 
+from roadeta.core.checksums import is_intact, seal
 from roadeta.core.errors import InputError, RoadetaError
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings.roads import RoadSettings
 from roadeta.roads import earth, rules
 from roadeta.roads.graphs import GraphTables, graph_in_memory, read_graph
 from roadeta.roads.raw import RawMap
 from roadeta.roads.vehicles import ACCESS, ALL_MODES, RESERVED, Access
+from roadeta.tables.write import atomic_path
 
 Box = tuple[float, float, float, float]
 LARGEST_KM2 = 25_000  # the public servers are shared; more than this is a job for an extract
@@ -30,19 +39,33 @@ WAY_FILTERS = [
     f'["highway"]["access"~"{"|".join(RESERVED)}"]',
     f'["route"~"^({"|".join(rules.FERRIES)})$"]',
 ]
+USER_AGENT = "roadeta (travel times for fleets; through OSMnx)"  # both services ask each application to name itself
+WAITS_S = (15, 30, 60)  # before each new try at a busy server
+
+log = logging.getLogger(__name__)
+
+
+class DownloadError(RoadetaError):
+    """A server failed, through no fault of the input."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(
+            f"The download failed ({cause}). Try again later, name another server in roads.overpass_url or "
+            "roads.nominatim_url, or give a smaller area or a map file."
+        )
 
 
 def download(area: str | Box, settings: RoadSettings, cache: Path) -> RawMap:
     """`area` is a place's name, or west, south, east and north. The servers' answers are kept in `cache`."""
     try:
-        with _osmnx_settings(settings, cache):
+        with _kept_answers(cache, area) as answers, _osmnx_settings(settings, answers):
             polygon = _boundary(area) if isinstance(area, str) else _box(area)
             _check_size(polygon)
             graph = osmnx.graph_from_polygon(
                 polygon, simplify=False, retain_all=True, truncate_by_edge=True, custom_filter=WAY_FILTERS
             )
-    except (requests.RequestException, ResponseStatusCodeError) as error:
-        raise RoadetaError(f"The download failed ({error}). Try again, or give a map file.") from error
+    except requests.RequestException as error:
+        raise DownloadError(error) from error
     except InputError:
         raise
     except ValueError as error:
@@ -63,7 +86,7 @@ def _as_drawn(graph: GraphTables) -> GraphTables:
 def _boundary(place: str) -> Any:
     try:
         return osmnx.geocode_to_gdf(place).union_all()
-    except (InsufficientResponseError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise InputError(f"No place {place!r} with a boundary was found. Add its country, or give a bbox.") from error
 
 
@@ -82,12 +105,56 @@ def _check_size(polygon: Any) -> None:
         )
 
 
-def _refuse_partial_answer(response: requests.Response, **_: Any) -> None:
-    """Overpass reports that it gave up half-way in a remark at the end, which osmnx only logs."""
-    if b'"remark"' in response.content[-1000:] and "remark" in (answer := response.json()):
-        raise RoadetaError(
-            f"The download failed ({answer['remark']}). Try again, or give a smaller area or a map file."
-        )
+def _whole_answer(response: requests.Response, **sending: Any) -> requests.Response:
+    """A hook on every request. osmnx would ask a busy server for ever, and take a page of errors for an empty area."""
+    for wait_s in WAITS_S:
+        if not _is_busy(response):
+            break
+        log.warning("The map server is busy. Trying again in %g seconds.", wait_s)
+        time.sleep(wait_s)
+        response = response.connection.send(response.request, **sending)
+    if response.is_redirect:
+        return response
+    if _is_busy(response):
+        raise DownloadError(f"the server was too busy, {len(WAITS_S) + 1} times")
+    try:
+        answer = response.json() if response.ok else None
+    except requests.JSONDecodeError:
+        answer = None
+    if not isinstance(answer, dict | list):
+        words = html.unescape(re.sub(r"<[^<>]*>", " ", response.text[:5000])).split()
+        raise DownloadError(f"HTTP {response.status_code}: {' '.join(words)[-300:]}")
+    if isinstance(answer, dict) and "remark" in answer:  # how Overpass says that it gave up half-way
+        raise DownloadError(answer["remark"])
+    return response
+
+
+def _is_busy(response: requests.Response) -> bool:
+    """Overpass may say so in a page of HTML, under status 200."""
+    start = response.content[:5000].lstrip()
+    says_so = start.startswith(b"<") and re.search(rb"too busy|rate_limited", start)
+    return response.status_code in (429, 503, 504) or bool(says_so)
+
+
+@contextmanager
+def _kept_answers(cache: Path, area: str | Box) -> Iterator[Path]:
+    """A working copy of an area's answers, for osmnx, which neither checks its cache nor can do without writing it."""
+    kept = cache / hashlib.sha256(repr(area).encode()).hexdigest()[:32]
+    with scratch_folder() as answers:
+        if is_intact(kept):
+            shutil.copytree(kept, answers, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            answers.chmod(0o700)
+        try:
+            yield answers
+        except (DownloadError, requests.RequestException):
+            _keep(answers, kept)  # a large area takes many requests, and the next try goes on from here
+            raise
+        _keep(answers, kept)
+
+
+def _keep(answers: Path, kept: Path) -> None:
+    with suppress(OSError), atomic_path(kept, replace_folder=True) as draft:
+        seal(shutil.copytree(answers, draft))
 
 
 @contextmanager
@@ -98,13 +165,19 @@ def _osmnx_settings(settings: RoadSettings, cache: Path) -> Iterator[None]:
         "useful_tags_way": sorted(rules.WAY_KEYS | {"name"}),
         "useful_tags_node": sorted(rules.NODE_KEYS),
         "cache_folder": cache,
-        "requests_kwargs": {**osmnx.settings.requests_kwargs, "hooks": {"response": _refuse_partial_answer}},
+        "requests_kwargs": {**osmnx.settings.requests_kwargs, "hooks": {"response": _whole_answer}},
+        "overpass_rate_limit": False,  # osmnx cannot read the status page of a server that has no limit
+        "doh_url_template": None,  # or it asks Google for a name that the machine cannot resolve
+        "http_user_agent": USER_AGENT,
+        "http_referer": USER_AGENT,
         "overpass_url": settings.overpass_url or osmnx.settings.overpass_url,
         "nominatim_url": settings.nominatim_url or osmnx.settings.nominatim_url,
     }
     theirs = {name: getattr(osmnx.settings, name) for name in ours}
+    look_up = socket.getaddrinfo  # osmnx replaces it for the whole process
     vars(osmnx.settings).update(ours)
     try:
         yield
     finally:
         vars(osmnx.settings).update(theirs)
+        socket.getaddrinfo = look_up

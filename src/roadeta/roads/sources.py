@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from roadeta.core.checksums import is_intact, seal
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings, home
 from roadeta.core.settings.roads import RoadSettings
@@ -161,10 +162,12 @@ def _cached(source: Path | str, roads: RoadSettings, build: Callable[[], Network
         else:
             digest.update(part.encode())
     folder = home() / "cache" / "networks" / digest.hexdigest()[:32]
-    with suppress(InputError):  # not there yet, or damaged
-        return Network.load(folder)
+    if is_intact(folder):
+        with suppress(InputError):  # another process is replacing it
+            return Network.load(folder)
     network = build()
     # Another process may be saving the same network, and a cache that cannot be written costs only time.
-    with suppress(OSError), atomic_path(folder, replace_folder=True) as draft:
+    with suppress(OSError, pl.exceptions.PolarsError), atomic_path(folder, replace_folder=True) as draft:
         network.save(draft)
+        seal(draft)
     return network

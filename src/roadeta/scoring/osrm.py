@@ -35,7 +35,7 @@ class _Trips(NamedTuple):
 
 
 def export_osrm(model: TrainedModel, settings: Settings, conditions: Conditions) -> Outcome:
-    """The frame holds the speed file's rows. Speeds made together with a turn file are right only with it."""
+    """The frame holds the speed file's rows. A segment whose time is infinite is shut, and gets speed 0."""
     network = model.network
     if network.link_id.null_count() < network.segment_count or (network.shape_node == -1).any():
         raise InputError(
@@ -44,14 +44,17 @@ def export_osrm(model: TrainedModel, settings: Settings, conditions: Conditions)
         )
     at, as_of, attributes, store, _, notes = conditions
     segment_s, turn_s = model.estimator.road_times(at, as_of, attributes, store)
+    shut = np.isinf(segment_s)
+    segment_s, turn_s = np.where(shut, network.free_flow_s, segment_s), np.where(np.isinf(turn_s), 0, turn_s)
+    own_s = _own_penalties(network)
+    start_s = np.maximum(segment_s + waits_at_ends(model, turn_s - own_s), segment_s / 2)
     # OSRM keeps through traffic off private roads by the weights of their turns, which a turn file would replace.
     listed = network.turn_legal & ~network.turn_is_u & ~network.end_only[network.turn_to]
     listed &= settings.turns_out is not None
-    osrm_turn_s = np.where(listed, np.round(turn_s, 1), _own_penalties(network))
-    start_s = np.maximum(segment_s + waits_at_ends(model, turn_s - osrm_turn_s), segment_s / 2)
-    speed_kmh, error = _calibrate(model, start_s, osrm_turn_s, _sample_trips(model, conditions))
+    osrm_turn_s = np.where(listed, np.round(_shared_out(model, own_s, turn_s), 1), own_s)
+    speed_kmh, error = _calibrate(model, start_s, osrm_turn_s, shut, _sample_trips(model, conditions))
 
-    speeds = _speed_rows(network, speed_kmh)
+    speeds = _speed_rows(network, np.where(shut, 0, speed_kmh))
     files = [(settings.out, speeds), (settings.turns_out, _turn_rows(network, osrm_turn_s, listed))]
     summary = [f"On made-up trips, best routes at these speeds are typically within {error:.0%} of our ETAs.", *notes]
     with ExitStack() as drafts:
@@ -59,8 +62,7 @@ def export_osrm(model: TrainedModel, settings: Settings, conditions: Conditions)
             if path is not None:
                 rows.write_csv(drafts.enter_context(atomic_path(path)), include_header=False, float_precision=1)
                 summary.append(f"Wrote {rows.height:,} rows to {path}.")
-    if settings.turns_out is not None:
-        summary.append("Give OSRM both files: these speeds leave out the waits that the turn file holds.")
+    summary.append("OSRM's car profile may add a minute at each gate. The manual's page on OSRM has one that does not.")
     return Outcome(speeds, summary)
 
 
@@ -73,6 +75,17 @@ def _own_penalties(network: Network) -> Array:
     turning_s = 7.5 / (1 + np.exp(6.5 - 13 * sharpness)) + 1 / (1 + np.exp(3.25 - 13 * sharpness))
     signs_s = 2.0 * (network.signals + network.stop_signs)[network.turn_from]
     return turning_s * at_crossroads[network.head[network.turn_from]] + 20.0 * network.turn_is_u + signs_s
+
+
+def _shared_out(model: TrainedModel, own_s: Array, turn_s: Array) -> Array:
+    """[turns]: the model's differences between the turns at a segment's end, around the mean of OSRM's own penalties.
+
+    OSRM keeps a turn file's penalties for good. If they held the waits, any later speed file would count those twice.
+    """
+    before = model.network.turn_from
+    mean_s = waits_at_ends(model, own_s)
+    shifted_s = np.maximum(turn_s + (mean_s - waits_at_ends(model, turn_s))[before], 0)
+    return shifted_s * (mean_s / np.maximum(waits_at_ends(model, shifted_s), 1e-6))[before]
 
 
 def _sample_trips(model: TrainedModel, conditions: Conditions) -> _Trips:
@@ -100,11 +113,12 @@ def _sample_trips(model: TrainedModel, conditions: Conditions) -> _Trips:
     return _Trips(ends[:, eta_s > 0], eta_s[eta_s > 0])
 
 
-def _calibrate(model: TrainedModel, segment_s: Array, turn_s: Array, trips: _Trips) -> tuple[Array, float]:
+def _calibrate(model: TrainedModel, segment_s: Array, turn_s: Array, shut: Array, trips: _Trips) -> tuple[Array, float]:
     """Whole km/h for each segment, and the median share by which the best routes then miss the ETAs.
 
     Each round plans the trips, and scales every road by what the trips on it lack: first all roads alike, then each
-    supersegment. Shortcuts that look too good attract trips, and so are slowed in the next round.
+    supersegment. Shortcuts that look too good attract trips, and so are slowed in the next round. A trip that
+    would use a `shut` road says nothing about the others' speeds.
     """
     network = model.network
     for done in range(ROUNDS + 1):
@@ -115,16 +129,18 @@ def _calibrate(model: TrainedModel, segment_s: Array, turn_s: Array, trips: _Tri
         step_s = driven_s[paths.segment] * paths.fractions()
         total_s = np.bincount(trip, step_s + np.append(turn_s, 0)[turn], len(trips.eta_s))
         lack = np.log(trips.eta_s / np.maximum(total_s, 1)).clip(-1, 1)
+        is_open = np.bincount(trip, shut[paths.segment], len(lack)) == 0
+        known = lack[is_open] if is_open.any() else np.zeros(1)
         if done == ROUNDS:
             break
-        overall = np.median(lack)
+        overall, step_s = np.median(known), step_s * is_open[trip]
         chain, chains = model.supersegment[paths.segment], int(model.supersegment.max()) + 1
         prior_s = PRIOR_TRIPS * np.bincount(model.supersegment, driven_s)
         own = np.bincount(chain, step_s * (lack - overall)[trip], chains) / (
             np.bincount(chain, step_s, chains) + prior_s
         )
         segment_s = segment_s * np.exp(overall + own[model.supersegment])
-    return speed_kmh.astype(np.int32), float(np.median(np.abs(np.expm1(lack))))
+    return speed_kmh.astype(np.int32), float(np.median(np.abs(np.expm1(known))))
 
 
 def _speed_rows(network: Network, speed_kmh: Array) -> pl.DataFrame:

@@ -9,12 +9,11 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import BadZipFile
 
 from fsspec.implementations.local import LocalFileSystem
 
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import home
 from roadeta.core.settings.cluster import ClusterSettings
 from roadeta.tables.files import is_s3, s3
@@ -61,12 +60,12 @@ class Resumable:
                         store.rm_file(file)
 
     def _read(self, file: str) -> Checkpoint | None:
-        with self._store() as store, TemporaryDirectory(prefix="roadeta-") as scratch:
+        with self._store() as store, scratch_folder() as scratch:
             try:
-                store.get_file(file, str(copy := Path(scratch, "checkpoint.npz")))
-                return storage.load(copy)
-            except (FileNotFoundError, BadZipFile, EOFError):  # a power cut can leave a file without its content
+                store.get_file(file, str(copy := scratch / "checkpoint.npz"))
+            except FileNotFoundError:
                 return None
+            return storage.load(copy)
 
     @property
     def _folder(self) -> str:

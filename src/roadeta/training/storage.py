@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
@@ -14,23 +15,28 @@ from roadeta.core.arrays import Array
 from roadeta.training.checkpoint import Checkpoint
 from roadeta.training.job import Job
 
-FORMAT = 2  # part of every job's hash, so that a checkpoint of another format is never met
+FORMAT = 3  # part of every job's hash, so that a checkpoint of another format is never met
 
 
 def save(checkpoint: Checkpoint, path: Path) -> None:
     with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, **dict(_flatten(checkpoint, "")))
+        np.savez(file, allow_pickle=False, checksum=fingerprint(checkpoint), **dict(_flatten(checkpoint, "")))
 
 
-def load(path: Path) -> Checkpoint:
-    with np.load(path, allow_pickle=False) as saved:
-        return _rebuild(Checkpoint, dict(saved), "")
+def load(path: Path) -> Checkpoint | None:
+    """None if the file is damaged. A zip's own checksums leave out its list of names."""
+    # What NumPy and zipfile raise depends on where the damage lies, and may be almost anything.
+    with suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
+        checkpoint = _rebuild(Checkpoint, dict(saved), "")
+        if fingerprint(checkpoint) == saved["checksum"]:
+            return checkpoint
+    return None
 
 
-def fingerprint(job: Job) -> str:
-    """A hash of everything in a job."""
+def fingerprint(value: Job | Checkpoint) -> str:
+    """A hash of everything in it."""
     digest = hashlib.sha256(str(FORMAT).encode())
-    for name, values in _flatten(job, ""):
+    for name, values in _flatten(value, ""):
         digest.update(f"{name} {values.dtype} {values.shape}".encode())
         digest.update(values.ravel().data)
     return digest.hexdigest()[:32]

@@ -3,13 +3,13 @@
 import shutil
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
 from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assessment import METHODS
 from roadeta.simulation.town import Town, simulate
@@ -31,8 +31,7 @@ def demo(settings: Settings, progress: Progress = silent) -> Outcome:
         raise InputError(f"The demo writes to a local folder, not to {settings.out}.")
     folder = Path(settings.out or "demo").expanduser()
     check_out(folder / REPORT, None)
-    with TemporaryDirectory(prefix="roadeta-") as name:
-        scratch = Path(name)
+    with scratch_folder() as scratch:
         progress("Simulating a town", 0, 0)
         town = simulate(scratch, seed=settings.seed, **TOWN)
         _check_free(folder, [ETAS, REPORT, *(file.name for file in scratch.iterdir())])

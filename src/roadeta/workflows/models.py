@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from roadeta.core.checksums import CHECKSUMS
 from roadeta.core.outcome import Outcome
 from roadeta.registry import embedded
 from roadeta.registry.models import model_folder
@@ -59,7 +60,7 @@ def export(name: str, folder: str | Path) -> Outcome:
     """Copy a name's champion, or the version at a `models:/` URI, to a folder that needs no registry."""
     source = model_folder(name)
     with atomic_path(folder) as draft:
-        shutil.copytree(source, draft, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(source, draft, ignore=shutil.ignore_patterns("__pycache__", CHECKSUMS))
     return Outcome(pl.DataFrame({"name": name, "folder": str(folder)}), [f"Exported '{name}' to {folder}."])
 
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import INPUTS, OUTPUTS, SECTIONS, Settings
+from roadeta.core.settings.uses import refuse_unused
 
 MAX_CONFIG_BYTES = 1_000_000
 
@@ -42,18 +43,33 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
+def settings_for(command: str, /, config: str | Path | None = None, set: Overrides = (), **flags: Any) -> Settings:
+    """`load_settings`, refusing any in `set` or `flags` that the command would ignore."""
+    given = _given(set, flags)
+    settings = _checked(config, given)
+    refuse_unused(command, given)
+    return settings
+
+
 def load_settings(config: str | Path | None = None, set: Overrides = (), **flags: Any) -> Settings:
     """`set` holds `KEY=VALUE` texts, or is a mapping; its keys may have dots. A flag that is `None` is not given."""
-    values: dict[str, Any] = {}
-    given = {key: value for key, value in flags.items() if value is not None}
-    for layer in (_read_config(Path(config).expanduser()) if config else {}, _read_overrides(set), given):
-        _merge(values, layer)
+    return _checked(config, _given(set, flags))
+
+
+def _given(overrides: Overrides, flags: dict[str, Any]) -> dict[str, Any]:
+    given = _merged({}, _read_overrides(overrides)) if overrides else {}
+    return _merged(given, {key: value for key, value in flags.items() if value is not None})
+
+
+def _checked(config: str | Path | None, given: dict[str, Any]) -> Settings:
+    values = _merged(_merged({}, _read_config(Path(config).expanduser())), given) if config else given
     try:
         settings = Settings.model_validate(values)
     except ValidationError as error:
         problems = {problem["loc"][:2]: _explain(problem) for problem in reversed(error.errors())}
         raise InputError("\n".join(list(dict.fromkeys(reversed(problems.values())))[:5])) from None
-    _refuse_overwriting_inputs(settings)
+    if not values.keys().isdisjoint(OUTPUTS):
+        _refuse_overwriting_inputs(settings)
     return settings
 
 
@@ -110,7 +126,7 @@ def _read_overrides(overrides: Overrides) -> dict[str, Any]:
     return values
 
 
-def _merge(values: dict[str, Any], layer: Mapping[str, Any]) -> None:
+def _merged(values: dict[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in layer.items():
         name, dot, rest = str(key).partition(".")
         name = name.replace("-", "_")
@@ -121,6 +137,7 @@ def _merge(values: dict[str, Any], layer: Mapping[str, Any]) -> None:
         if isinstance(value, Mapping) and isinstance(values.get(name), dict):
             value = {**values[name], **value}
         values[name] = dict(value) if isinstance(value, Mapping) else value
+    return values
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
