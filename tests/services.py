@@ -33,6 +33,14 @@ def program(name):
     return shutil.which(name, path=os.pathsep.join([*folders, os.environ["PATH"]])) or pytest.skip(f"needs {name}")
 
 
+def own_mounts():
+    """The start of a command whose mounts no other process sees. Root may write anywhere but to a read-only mount."""
+    private = [program("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*private, "true"], capture_output=True).returncode:
+        pytest.skip("needs user namespaces")
+    return private
+
+
 def free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]

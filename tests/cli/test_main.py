@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import roadeta
 from roadeta.cli.main import app
-from roadeta.core.settings import Settings
+from roadeta.core.settings.uses import USES
 
 HEAVY = {"numpy", "polars", "pandas", "pyarrow", "numba", "torch", "dgl", "mlflow", "ray", "pydantic"}
 COMMANDS = {command.callback.__name__: command.callback for command in app.registered_commands}
@@ -26,8 +26,8 @@ def test_the_version_is_shown():
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_flag_and_keyword_is_a_setting(name):
+def test_every_flag_and_keyword_is_a_setting_that_the_command_uses(name):
     flags = inspect.signature(COMMANDS[name]).parameters.keys()
     keywords = inspect.signature(getattr(roadeta, name)).parameters.keys()
-    assert flags - Settings.model_fields.keys() == {"config", "set"}
+    assert flags - USES[name] == {"config", "set"}
     assert keywords - flags == {"settings"}

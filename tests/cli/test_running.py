@@ -40,6 +40,7 @@ def test_too_few_answers_exit_with_3_and_are_written(town, model, tmp_path):
         (["[bold]x[/red]\x1b[2J.csv", "--out", "etas.csv"], r"No such file: [bold]x[/red]\x1b[2J.csv"),
         (["q.csv"], "give --out"),
         (["q.csv", "--out", "etas.csv", "--set", "sede=1"], "Did you mean 'seed'"),
+        (["q.csv", "--out", "etas.csv", "--set", "map=a.osm"], "score does not use the setting map"),
         (["q.csv", "--out", "etas.csv", "--config", "none.yaml"], "Cannot read the config"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from types import SimpleNamespace
 
@@ -60,8 +61,22 @@ def test_ctrl_c_leaves_no_process(config, tmp_path):
         assert left_behind(node) == []
 
 
-def test_more_workers_than_cores_are_refused(config, tmp_path):
+UNDER_UV = """
+import sys
+from roadeta.cluster.session import connect
+from roadeta.core.settings import Settings
+with connect(Settings(ray="local"), gpu=False):
+    print("uploaded:", sys.modules["ray"].get_runtime_context().runtime_env.working_dir_uri() or None)
+with connect(Settings(ray="local", workers=9999), gpu=False):
+    pass
+"""
+
+
+def test_under_uv_run_no_folder_is_uploaded_and_a_second_ray_refuses_more_workers_than_cores(tmp_path):
+    """Ray knows `uv run` by the command line of a parent: here a shell that is called `uv`, with a script `run`."""
     with Node(tmp_path / "node") as node:
-        output = node.run(*ROADETA, "train", "--config", config, "--ray", "local", "--workers", 9999, code=2)
+        (node.folder / "run").write_text('"$@"\nexit $?\n')
+        output = node.run("bash", "-c", 'exec -a uv bash run "$@"', "bash", sys.executable, "-c", UNDER_UV, code=1)
+        assert "uploaded: None" in output
         assert "Lower --workers" in output
-        assert left_behind(node) == []
+        assert (left_behind(node), node.attempts_to_leave()) == ([], 0)

@@ -41,3 +41,19 @@ def test_the_files_that_the_build_copies_exist_and_are_let_in():
     for name in " ".join(lines).split():
         assert (ROOT / name).exists()
         assert f"!{name}" in allowed
+
+
+def test_one_service_builds_the_image_and_none_pulls_it():
+    services = json.loads(compose_config(SECRETS).stdout)["services"].values()
+    ours = [("build" in service, service["pull_policy"]) for service in services if "roadeta" in service["image"]]
+    assert sorted(ours) == [(False, "never"), (False, "never"), (True, "build")]
+
+
+def test_compiled_kernels_are_kept_in_the_volume():
+    variables = dict(re.findall(r"(\w+)=(/\S+)", (ROOT / "docker" / "Dockerfile").read_text()))
+    assert Path(variables["NUMBA_CACHE_DIR"]).is_relative_to(variables["ROADETA_HOME"])
+
+
+def test_pip_has_a_compiler_and_the_images_do_not():
+    stages = (ROOT / "docker" / "Dockerfile").read_text().split("\nFROM ")
+    assert [stage.split()[2] for stage in stages if "build-essential" in stage] == ["source"]

@@ -1,9 +1,12 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from roadeta.core.arrays import pointers
 from roadeta.core.status import Status
-from roadeta.matching.nodes import follow_nodes, name_roads, roads_by_id
+from roadeta.matching.nodes import follow_nodes, looks_rounded, name_roads, roads_by_id
+from roadeta.matching.routes import resolve_routes
+from roadeta.roads.sources import network_from_links
 from tests.ascii_map import ascii_network, node_id, spell
 
 DRAWING = """
@@ -79,3 +82,14 @@ def test_paths_may_be_much_longer_than_their_lists(network):
     paths, status = follow(network, *["CE"] * 2000)
     assert not status.any()
     assert spell(network, paths.take(np.array([1999])).segment) == "CcDE"
+
+
+def test_ids_that_were_rounded_to_ten_digits_are_told_from_other_faults():
+    a, b, c = 500, 11_860_651_863, 11_860_654_300
+    rows = [(1, a, b, 13.4, 13.401), (2, b, c, 13.401, 13.402)]
+    links = pl.DataFrame(rows, ["link_id", "from_node", "to_node", "from_lon", "to_lon"], orient="row")
+    network = network_from_links(links.with_columns(from_lat=52.5, to_lat=52.5))
+    rounded = int(float(f"{b:.10g}"))
+    frame = pl.DataFrame({"nodes": [[a, rounded, c], [a, b, c], [a, b + 1], [a, b + 97], [7, c], [c, b], [7], None]})
+    status = resolve_routes(frame, network, None).status
+    assert looks_rounded(frame, status, network).tolist() == [True] + [False] * 7

@@ -9,8 +9,11 @@ import pandas as pd
 import polars as pl
 import pytest
 import shapely
+from mlflow import MlflowException
 
 import roadeta
+from roadeta.core.settings import INPUTS, OUTPUTS
+from roadeta.core.settings.uses import COMMANDS
 from roadeta.registry.models import load_model, model_folder
 from roadeta.registry.packaging import pyfunc
 from tests.depot import NAME
@@ -54,6 +57,26 @@ def test_pyfunc_takes_zoned_times_and_live_files(depot):
     etas = roadeta.score(depot.town.queries, model=NAME, live=depot.town.live)
     assert answers["eta_s"].to_list() == etas["eta_s"].to_list()
     assert not etas.equals(roadeta.score(depot.town.queries, model=NAME))
+
+
+@pytest.mark.parametrize("service", ["service_min", "service_minutes"])
+def test_pyfunc_takes_the_columns_and_flags_of_score(depot, service):
+    places = pd.read_parquet(depot.town.places).head(3)[["lat", "lon"]]
+    stops = places.assign(route_id="r", sequence=[0, 1, 2], depart_at="2024-06-10 08:00", **{service: 10})
+    flags = {"quantile": [0.95], "lead": 30, "timezone": "UTC"}
+    answers = pyfunc.load_model(model_folder(NAME), model_config={"lead": 5}).predict(stops, params=flags)
+    etas = roadeta.score(stops, model=NAME, **flags)
+    assert etas["eta_s"][-1] > 600
+    assert pl.from_pandas(answers).drop("status").equals(etas.drop("status"))
+
+
+def test_no_request_can_name_a_file(depot, tmp_path):
+    model = pyfunc.load_model(model_folder(NAME))
+    for name in {"config", "set", "model", "ray", *COMMANDS["score"] & {*INPUTS, *OUTPUTS}}:
+        with pytest.raises(roadeta.InputError, match=f"does not take {name} in params"):
+            model.predict(model.input_example, params={name: str(tmp_path / "file.csv")})
+    with pytest.raises((MlflowException, roadeta.InputError)):
+        model.predict(str(depot.town.queries))
 
 
 def test_the_input_example_is_answered_in_the_columns_of_the_signature(depot):

@@ -33,6 +33,10 @@ def test_train_promote_score_and_roll_back(remote, s3_server, tmp_path, monkeypa
     roadeta.models("rollback", "by hand")
     assert scored_by(remote, "by hand") == ["1"]
 
+    for file in home().glob("cache/models/*/artifacts/trained/model.json"):
+        file.write_text(file.read_text().replace('"format"', '"formal"'))
+    assert scored_by(remote, "by hand") == ["1"]  # a damaged download is fetched again
+
     stored = s3_client(s3_server).list_objects_v2(Bucket="mlflow")["Contents"]
     assert any(item["Key"].endswith(f"{versions('by hand')[0].run_id}/artifacts/model/MLmodel") for item in stored)
     assert not (home() / "mlflow.db").exists()

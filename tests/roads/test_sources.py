@@ -27,11 +27,22 @@ def test_the_cache_goes_by_content_and_settings(tmp_path):
     assert load_network(Settings(map=write_osm(first, "A-B", {"AB": {"oneway": "yes"}}))).segment_count == 1
 
 
-def test_a_damaged_cache_is_rebuilt(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("arrays.npz", lambda whole: whole[:4]),
+        ("network.json", lambda whole: b"{}"),
+        ("network.json", lambda whole: whole.replace(b"52.", b"12.")),
+        (".checksums.json", lambda whole: b"[1]"),
+    ],
+)
+def test_a_damaged_cache_is_rebuilt(tmp_path, name, damage):
     settings = Settings(map=write_osm(tmp_path / "map.osm", "A-B", ["AB"]))
-    fingerprint = load_network(settings).fingerprint
-    (cached()[0] / "arrays.npz").write_bytes(b"PK\x03\x04")
-    assert load_network(settings).fingerprint == fingerprint
+    centre = load_network(settings).centre
+    whole = (file := cached()[0] / name).read_bytes()
+    file.write_bytes(damage(whole))
+    assert load_network(settings).centre == centre
+    assert len(file.read_bytes()) == len(whole)
 
 
 @pytest.mark.parametrize("name", ["links.gpkg", "links.parquet"])

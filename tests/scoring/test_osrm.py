@@ -1,6 +1,10 @@
 import os
+import re
+import shutil
+import subprocess
 from datetime import datetime
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import osmium
@@ -9,8 +13,10 @@ import pytest
 
 from benchmarks.osrm_peer import Osrm
 from roadeta.core.observations import ENDS
+from tests.ascii_map import positions, write_osm
 
 AT = datetime(2024, 6, 7, 8)
+needs_osrm = pytest.mark.skipif("ROADETA_OSRM_PYTHON" not in os.environ, reason="ROADETA_OSRM_PYTHON names no OSRM")
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +51,24 @@ def test_the_turn_file_names_each_turn_by_three_adjacent_nodes(export, drivable)
     assert rows and all({(start, via), (via, end)} <= drivable and seconds >= 0 for start, via, end, seconds in rows)
 
 
-@pytest.mark.skipif("ROADETA_OSRM_PYTHON" not in os.environ, reason="ROADETA_OSRM_PYTHON does not name an OSRM")
-@pytest.mark.parametrize("files", [["alone.csv"], ["speeds.csv", "turns.csv"]])
-def test_the_real_osrm_gives_our_etas_with_the_files(predictor, town, queries, export, files, tmp_path):
+def test_a_shut_road_gets_speed_0_and_the_others_keep_theirs(predictor, export, monkeypatch):
+    network, estimator = predictor.model.network, predictor.model.estimator
+    shut, road_times = int(np.argmax(predictor.model.coverage)), estimator.road_times
+
+    def with_closure(*arguments):
+        segment_s, turn_s = road_times(*arguments)
+        return np.where(np.arange(len(segment_s)) == shut, np.inf, segment_s), turn_s
+
+    monkeypatch.setattr(type(estimator), "road_times", staticmethod(with_closure))
+    rows = predictor.forecast(at=AT, format="osrm")
+    nodes = network.shape_node[network.shape_ptr[shut] : network.shape_ptr[shut + 1]]
+    assert rows.filter(speed_kmh=0).select("from_node", "to_node").rows() == list(pairwise(nodes))
+    ratio = rows["speed_kmh"] / pl.read_csv(export / "alone.csv", has_header=False)[:, 2]
+    assert ratio.quantile(0.1) > 0.9 and ratio.quantile(0.9) < 1.1
+
+
+@needs_osrm
+def test_the_real_osrm_gives_our_etas_whatever_it_loaded_before(predictor, town, queries, export, tmp_path):
     osrm = Osrm.partitioned(town.map, tmp_path)
     eta_s = predictor.score(queries.with_columns(depart_at=AT, vehicle_type=pl.lit("car")))["eta_s"].to_numpy()
 
@@ -55,8 +76,29 @@ def test_the_real_osrm_gives_our_etas_with_the_files(predictor, town, queries, e
         return osrm.route(*queries.select(ENDS).to_numpy().T)["duration_s"] / eta_s - 1
 
     before = errors()
-    options = zip(["--segment-speed-file", "--turn-penalty-file"], files, strict=False)
-    osrm.customize(*(f"{option}={export / file}" for option, file in options))
-    after = errors()
-    assert abs(np.median(after)) < 0.03
-    assert np.median(np.abs(after)) < min(0.07, np.median(np.abs(before)) / 2)
+    for files in (["alone.csv"], ["speeds.csv", "turns.csv"], ["alone.csv"]):
+        options = zip(["--segment-speed-file", "--turn-penalty-file"], files, strict=False)
+        osrm.customize(*(f"{option}={export / file}" for option, file in options))
+        after = errors()
+        assert abs(np.median(after)) < 0.03
+        assert np.median(np.abs(after)) < min(0.07, np.median(np.abs(before)) / 2)
+
+
+@needs_osrm
+def test_the_manual_s_profile_passes_a_gate_a_minute_sooner(tmp_path):
+    drawn = write_osm(tmp_path / "drawn.osm", "A-B-C", ["ABC"], nodes={"B": {"barrier": "gate"}})
+    with osmium.SimpleWriter(pbf := tmp_path / "gate.osm.pbf") as writer:
+        for element in osmium.FileProcessor(drawn):
+            writer.add(element)
+    ends = np.array([*positions("A-B-C")["A"], *positions("A-B-C")["C"]])[:, None]
+    osrm = Osrm.partitioned(pbf, tmp_path)
+    with_wait_s = osrm.route(*ends)["duration_s"]
+
+    python = os.environ["ROADETA_OSRM_PYTHON"]
+    shutil.copytree(next(Path(python).parents[1].glob("lib/*/site-packages/osrm/share/profiles")), tmp_path / "p")
+    manual = (Path(__file__).parents[2] / "docs" / "osrm.md").read_text()
+    (profile := tmp_path / "p" / "fleet.lua").write_text(re.search(r"```lua\n(.*?)```", manual, re.DOTALL)[1])
+    for step in (["extract", "-p", profile, tmp_path / "map.osm.pbf"], ["partition", osrm.base]):
+        subprocess.run([python, "-m", "osrm", *step], check=True, capture_output=True)
+    osrm.customize()
+    assert with_wait_s - osrm.route(*ends)["duration_s"] == pytest.approx([60], abs=0.5)

@@ -11,7 +11,7 @@ _DISK_FAULTS = {
     r"Read-only file system|readonly database|Permission denied": (
         f"A folder or file may not be used. {_PLACES}: allow that, or move the one that is read-only."
     ),
-    r"no locator available": "There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder that may be written.",
+    r"no locator available": "Compiled code cannot be kept. Set NUMBA_CACHE_DIR to a folder that may be written.",
 }
 
 

@@ -25,7 +25,7 @@ def ending(client: MlflowClient, run_id: str) -> Iterator[None]:
             (_open_runs() / run_id).touch()
             yield
         except BaseException:
-            with suppress(MlflowException):  # the store may be the cause, and must not hide it
+            with suppress(MlflowException, OSError):  # the store may be the cause, and must not hide it
                 _end(client, run_id, "FAILED")
             raise
         _end(client, run_id, "FINISHED")
@@ -41,10 +41,11 @@ def end_abandoned(client: MlflowClient) -> None:
 
 def _end(client: MlflowClient, run_id: str, status: str) -> None:
     """A model that was never registered goes first: on a full disk, the store needs its room."""
+    is_running = client.get_run(run_id).info.status == "RUNNING"
     model = embedded.run_model(run_id) if embedded.in_use() else None
     if model and not client.search_model_versions(f"run_id = '{run_id}'"):
         shutil.rmtree(model)
-    if client.get_run(run_id).info.status == "RUNNING":
+    if is_running:
         client.set_terminated(run_id, status)
     (_open_runs() / run_id).unlink(missing_ok=True)
     Path(lock("run", run_id).lock_file).unlink(missing_ok=True)
