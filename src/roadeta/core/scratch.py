@@ -1,12 +1,17 @@
 """Temporary folders that a later run removes, if the process that made one was killed."""
 
+import errno
 import fcntl
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from roadeta.core.errors import RoadetaError
+
+_FULL_BYTES = 1 << 20
 _LOCK = ".roadeta-lock"  # held while its folder is in use. It also tells our folders from a user's own `roadeta-data`
 
 
@@ -26,4 +31,10 @@ def scratch_folder(parent: str | Path | None = None, prefix: str = "roadeta-") -
             fcntl.flock(held, fcntl.LOCK_EX)
             Path(held.name).rename(Path(outer, _LOCK))  # only now, or it could be taken for an abandoned one
         (folder := Path(outer, "in")).mkdir()
-        yield folder
+        try:
+            yield folder
+        except Exception as error:
+            # On a full disk, GDAL for one says only that a table is missing.
+            if isinstance(error, RoadetaError) or shutil.disk_usage(folder).free > _FULL_BYTES:
+                raise
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(parent)) from error

@@ -24,8 +24,8 @@ _TABLE = {
     "score": f"{_ASKING} {_RAY} queries quantile min_ok_share cluster.chunk_rows",
     "matrix": f"{_ASKING} places to at min_ok_share",
     "forecast": f"{_ASKING} at horizon level format turns_out",
-    "evaluate": f"{READING} {_DATA} model live lead compare report out",
-    "match": f"{_MAP} {_RAY} points stops attribute matching out",
+    "evaluate": f"{READING} {_DATA} model live lead compare nightly report out",
+    "match": f"{_MAP} {_RAY} points stops attribute matching nightly.accept out",
     "network": f"{_MAP} out",
     "models": "",
 }
