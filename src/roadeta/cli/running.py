@@ -1,6 +1,7 @@
 """Runs a command, and turns what came of it into messages and an exit code."""
 
 import signal
+import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from roadeta.api import workflow
-from roadeta.core.errors import InputError, explain
+from roadeta.core.errors import InputError, disk_fault, explain
 
 if TYPE_CHECKING:
     from roadeta.core.outcome import Outcome, Progress
@@ -46,6 +47,8 @@ def run(command: str, work: Callable[["Settings", "Progress"], "Outcome"], flags
         if (message := explain(error)) is None:
             raise
         display.show_error(message)
+        if disk_fault(error):
+            sys.unraisablehook = lambda _: None  # a half-written zip fails again when it is collected
         raise typer.Exit(WRONG_INPUT if isinstance(error, InputError) else FAILED) from None
     display.show(outcome)
     if outcome.needs_attention:

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from roadeta.core.errors import InputError
+from roadeta.core.errors import InputError, RoadetaError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import Settings
@@ -21,6 +21,7 @@ from roadeta.workflows.train import train
 NAME = "roadeta-demo"
 TOWN: dict[str, Any] = {"size": 25, "days": 8, "vehicles": 40}
 EFFORT = 0.6  # of a default training, to keep the wait short
+ROOM_BYTES = 20 * 10**6  # several times its files. On a full disk, the writer of its map would abort the process
 ETAS, REPORT = "etas.parquet", "report.html"
 MANIFEST = ".roadeta-demo.sha256"  # the checksums of what a demo wrote: only those files may be replaced
 
@@ -32,6 +33,8 @@ def demo(settings: Settings, progress: Progress = silent) -> Outcome:
     folder = Path(settings.out or "demo").expanduser()
     check_out(folder / REPORT, None)
     with scratch_folder() as scratch:
+        if shutil.disk_usage(scratch).free < ROOM_BYTES:
+            raise RoadetaError(f"The disk is full: the demo needs {ROOM_BYTES // 10**6} MB in TMPDIR.")
         progress("Simulating a town", 0, 0)
         town = simulate(scratch, seed=settings.seed, **TOWN)
         _check_free(folder, [ETAS, REPORT, *(file.name for file in scratch.iterdir())])
