@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import roadeta
+from roadeta.scoring.predictor import Predictor
 
 
 def test_no_module_can_shadow_a_function():
@@ -33,3 +34,10 @@ def test_the_summary_goes_to_the_logger(town, caplog):
 def test_an_unknown_action_on_models_is_refused():
     with pytest.raises(roadeta.InputError, match="It has: list, promote"):
         roadeta.models("delete")
+
+
+def test_a_keyword_that_would_be_ignored_is_refused(town, trained):
+    with pytest.raises(roadeta.InputError, match="score does not use the setting map"):
+        roadeta.score(town.queries, model="fleet", map=town.map)
+    with pytest.raises(roadeta.InputError, match="matrix does not use the setting quantile"):
+        Predictor(trained).matrix(town.places, at="now", quantile=0.9)

@@ -207,7 +207,7 @@ def workflow(command: str) -> Any:
 
 
 def _run(command: str, arguments: dict[str, Any]) -> pl.DataFrame:
-    from roadeta.core.settings.load import load_settings
+    from roadeta.core.settings.load import settings_for
 
     others = arguments.pop("settings")
-    return workflow(command)(load_settings(**arguments, **others)).logged()
+    return workflow(command)(settings_for(command, **arguments, **others)).logged()

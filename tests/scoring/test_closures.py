@@ -117,11 +117,3 @@ def test_a_forecast_has_the_closures_of_each_horizon(predictor):
     inside = shapely.intersects(predictor.model.network.geometries(), CENTRE)
     assert (shut["speed_kmh"] == 0).to_list() == [*inside, *inside & False] == shut["travel_time_s"].is_null().to_list()
     assert slowed["speed_kmh"].min() == pytest.approx(5) and slowed.tail(len(inside)).equals(usual.tail(len(inside)))
-
-
-def test_osrm_gets_a_speed_of_zero_for_a_shut_road(predictor, monkeypatch):
-    monkeypatch.setattr("roadeta.scoring.osrm.TRIPS", 500)
-    speeds = predictor.forecast(at=NOON, format="osrm", closures=closures())
-    roads = predictor.forecast(at=NOON, closures=closures())
-    assert 0 < (speeds["speed_kmh"] == 0).mean() == pytest.approx((roads["speed_kmh"] == 0).mean(), rel=0.3)
-    assert speeds.filter(pl.col("speed_kmh") > 0)["speed_kmh"].median() > 15

@@ -51,20 +51,14 @@ def test_the_turn_file_names_each_turn_by_three_adjacent_nodes(export, drivable)
     assert rows and all({(start, via), (via, end)} <= drivable and seconds >= 0 for start, via, end, seconds in rows)
 
 
-def test_a_shut_road_gets_speed_0_and_the_others_keep_theirs(predictor, export, monkeypatch):
-    network, estimator = predictor.model.network, predictor.model.estimator
-    shut, road_times = int(np.argmax(predictor.model.coverage)), estimator.road_times
-
-    def with_closure(*arguments):
-        segment_s, turn_s = road_times(*arguments)
-        return np.where(np.arange(len(segment_s)) == shut, np.inf, segment_s), turn_s
-
-    monkeypatch.setattr(type(estimator), "road_times", staticmethod(with_closure))
-    rows = predictor.forecast(at=AT, format="osrm")
-    nodes = network.shape_node[network.shape_ptr[shut] : network.shape_ptr[shut + 1]]
-    assert rows.filter(speed_kmh=0).select("from_node", "to_node").rows() == list(pairwise(nodes))
-    ratio = rows["speed_kmh"] / pl.read_csv(export / "alone.csv", has_header=False)[:, 2]
-    assert ratio.quantile(0.1) > 0.9 and ratio.quantile(0.9) < 1.1
+@pytest.mark.parametrize(("speed_kmh", "written"), [(None, 0), (7, 7)])
+def test_a_closure_sets_the_speed_of_its_road_and_of_no_other(predictor, export, speed_kmh, written):
+    network, road = predictor.model.network, int(np.argmax(predictor.model.coverage))
+    nodes = network.shape_node[network.shape_ptr[road] : network.shape_ptr[road + 1]]
+    closure = pl.DataFrame([{"from_node": nodes[0], "to_node": nodes[-1], "speed_kmh": speed_kmh}])
+    rows = predictor.forecast(at=AT, format="osrm", closures=closure)
+    changed = rows.filter(rows["speed_kmh"] != pl.read_csv(export / "alone.csv", has_header=False)[:, 2])
+    assert changed.rows() == [(*pair, written) for pair in pairwise(nodes)]
 
 
 @needs_osrm

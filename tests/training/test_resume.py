@@ -30,7 +30,8 @@ def steps_taken(job, settings):
     return steps
 
 
-def test_an_interrupted_stage_carries_on_to_the_same_result_and_log(jobs, settings):
+def test_an_interrupted_stage_carries_on_to_the_same_result_and_log(jobs, settings, monkeypatch):
+    monkeypatch.setattr("roadeta.training.resume.LEAST_SAVED_S", 0)
     job, logged, expected_log, steps = jobs["routes"], [], [], []
     expected = train_loop(job, lambda *entry: expected_log.append(entry), silent)
     with pytest.raises(KeyboardInterrupt):

@@ -1,5 +1,6 @@
 """Gradient-boosted trees on a router's output: what a good team would build instead of a GNN."""
 
+import sys
 from importlib.util import find_spec
 from typing import Any
 
@@ -25,7 +26,8 @@ CLASS_GROUPS = ("motorway", "trunk", "primary", "secondary", "tertiary", "unclas
 
 
 def has_lightgbm() -> bool:
-    return find_spec("lightgbm") is not None
+    """Never on macOS, where LightGBM and torch each load their own OpenMP, and the two crash the process."""
+    return sys.platform != "darwin" and find_spec("lightgbm") is not None
 
 
 def tree_features(network: Network, calendar: Calendar, trips: Trips, usual_s: Array, signals: Array) -> Array:

@@ -12,6 +12,7 @@ from roadeta.core.status import Status
 from roadeta.matching.cleaning import ATTRIBUTES
 from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.frames import observations
+from roadeta.matching.nodes import ROUNDED_IDS, looks_rounded
 from roadeta.matching.routes import Plan, resolve_routes
 from roadeta.roads.network import Network
 
@@ -25,7 +26,9 @@ def observe_trips(
     trips = _distinct(trips, "trips", "depart_at", drops)
     routes = resolve_routes(trips, network, plan)
     at, duration_s = trips["depart_at"], trips["duration_s"].to_numpy()
-    usable = _usable("trips", at, routes.paths, routes.status, duration_s, network, settings, drops)
+    rounded = looks_rounded(trips, routes.status, network)
+    drops.add(f"trips: {ROUNDED_IDS}", at, rounded)
+    usable = _usable("trips", at, routes.paths, routes.status, duration_s, network, settings, drops, rounded)
     too_slow = usable & (duration_s > settings.max_slowdown * routes.paths.total(network.free_flow_s) + SPARE_S)
     drops.add("trips: far too slow for the route", at, too_slow)
     return (
@@ -122,9 +125,10 @@ def _usable(
     network: Network,
     settings: MatchSettings,
     drops: DropCounts,
+    counted: Array | np.bool = np.False_,
 ) -> Array:
-    for code in np.unique(status[status != Status.OK]):
-        drops.add(f"{source}: {Status(code).name.lower().replace('_', ' ')}", at, status == code)
+    for code in np.unique(status[(status != Status.OK) & ~counted]):
+        drops.add(f"{source}: {Status(code).name.lower().replace('_', ' ')}", at, (status == code) & ~counted)
     too_fast = (status == Status.OK) & (3.6 * paths.total(network.length_m) > settings.max_speed_kmh * duration_s)
     drops.add(f"{source}: impossibly fast", at, too_fast)
     return (status == Status.OK) & ~too_fast

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import osmium
@@ -12,6 +11,7 @@ from osmium.osm import NODE, RELATION, WAY
 
 from roadeta.core.arrays import Array, pointers
 from roadeta.core.errors import InputError
+from roadeta.core.scratch import scratch_folder
 from roadeta.roads.raw import Lines, RawMap, Restriction
 from roadeta.roads.rules import ACCESS_KEYS, FERRIES, NODE_KEYS, NODE_MARKS, WAY_KEYS
 from roadeta.roads.vehicles import Tags
@@ -66,7 +66,7 @@ def read_osm(path: Path, file_format: str) -> RawMap:
 
 def _read(source: osmium.io.File, kinds: osmium.osm.osm_entity_bits, *handlers: Any) -> pl.DataFrame:
     """The `OPL_FIELDS` of the objects that pass the handlers."""
-    with TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         text = Path(folder) / "objects.opl"
         with osmium.SimpleWriter(osmium.io.File(str(text), OPL)) as writer, osmium.io.Reader(source, kinds) as reader:
             osmium.apply(reader, *handlers, writer)

@@ -14,22 +14,21 @@ from roadeta.tables.read import read_table
 AT_THE_END_M = 50.0  # an end this near to a shut stretch, by road, counts as inside it
 
 
-def with_closures(model: TrainedModel, settings: Settings) -> TrainedModel:
-    """The model on a map with the closures of the settings, if there are any. It shares the model's caches."""
+def read_closures(model: TrainedModel, settings: Settings) -> Closures | None:
     if settings.closures is None:
-        return model
-    from roadeta.matching.closures import match_closures
+        return None
+    from roadeta.matching.closures import match_closures  # loads Shapely
 
     table = read_table(settings.closures, "closures", settings, settings.timezone or model.zone).frame
-    closed = copy(model)
-    closed.planning = model.planning.under(match_closures(table, model.network))
-    return closed
+    return match_closures(table, model.network)
 
 
-def under_closures(model: TrainedModel, at: float, segment_s: Array) -> Array:
-    """These times of every segment, slowed by the closures in force. That of a shut one is infinite."""
-    closures = model.planning.closures
-    return closures.during(at, at).slowed(segment_s) if closures else segment_s
+def with_closures(model: TrainedModel, settings: Settings) -> TrainedModel:
+    """The model on a map with the closures of the settings, if there are any. It shares the model's caches."""
+    if closures := read_closures(model, settings):
+        model = copy(model)
+        model.planning = model.planning.under(closures)
+    return model
 
 
 def meet_closures(

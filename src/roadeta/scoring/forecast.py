@@ -11,7 +11,7 @@ from roadeta.core.settings import Settings
 from roadeta.inference.trained import TrainedModel
 from roadeta.roads.export import WGS84
 from roadeta.roads.network import ROAD_CLASSES
-from roadeta.scoring.closures import under_closures
+from roadeta.scoring.closures import read_closures
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.osrm import export_osrm
 from roadeta.scoring.waits import waits_at_ends
@@ -41,9 +41,9 @@ def check_forecast(settings: Settings) -> None:
 
 def forecast(model: TrainedModel, settings: Settings, conditions: Conditions) -> Outcome:
     """One row per road and horizon, horizon by horizon."""
-    horizons = sorted(set(settings.horizon)) or [0.0]
+    horizons, closures = sorted(set(settings.horizon)) or [0.0], read_closures(model, settings)
     if settings.format == "osrm":
-        return export_osrm(model, settings, conditions._replace(at=conditions.at + 60 * horizons[0]))
+        return export_osrm(model, settings, conditions._replace(at=conditions.at + 60 * horizons[0]), closures)
     if len(horizons) * model.network.segment_count > MAX_ROWS:
         raise InputError(f"A forecast has at most {MAX_ROWS:,} rows. Ask for fewer horizons at a time.")
 
@@ -53,7 +53,8 @@ def forecast(model: TrainedModel, settings: Settings, conditions: Conditions) ->
     for minutes in horizons:
         at = conditions.at + 60 * minutes
         segment_s, turn_s = model.estimator.road_times(at, conditions.as_of, conditions.attributes, conditions.store)
-        seconds = under_closures(model, at, segment_s + waits_at_ends(model, turn_s))
+        seconds = segment_s + waits_at_ends(model, turn_s)
+        seconds = closures.during(at, at).slowed(seconds) if closures else seconds
         seconds = seconds if by_segment else np.bincount(model.supersegment, seconds)
         tables.append(
             roads.with_columns(

@@ -16,6 +16,7 @@ from roadeta.core.observations import ENDS
 from roadeta.core.outcome import Outcome
 from roadeta.core.settings import Settings
 from roadeta.inference.trained import TrainedModel
+from roadeta.roads.closures import Closures
 from roadeta.roads.network import Network
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.conditions import Conditions
@@ -34,8 +35,8 @@ class _Trips(NamedTuple):
     eta_s: Array
 
 
-def export_osrm(model: TrainedModel, settings: Settings, conditions: Conditions) -> Outcome:
-    """The frame holds the speed file's rows. A segment whose time is infinite is shut, and gets speed 0."""
+def export_osrm(model: TrainedModel, settings: Settings, conditions: Conditions, closures: Closures | None) -> Outcome:
+    """The frame holds the speed file's rows. Closures change the speeds of their own roads alone: 0 is shut."""
     network = model.network
     if network.link_id.null_count() < network.segment_count or (network.shape_node == -1).any():
         raise InputError(
@@ -44,17 +45,18 @@ def export_osrm(model: TrainedModel, settings: Settings, conditions: Conditions)
         )
     at, as_of, attributes, store, _, notes = conditions
     segment_s, turn_s = model.estimator.road_times(at, as_of, attributes, store)
-    shut = np.isinf(segment_s)
-    segment_s, turn_s = np.where(shut, network.free_flow_s, segment_s), np.where(np.isinf(turn_s), 0, turn_s)
     own_s = _own_penalties(network)
     start_s = np.maximum(segment_s + waits_at_ends(model, turn_s - own_s), segment_s / 2)
     # OSRM keeps through traffic off private roads by the weights of their turns, which a turn file would replace.
     listed = network.turn_legal & ~network.turn_is_u & ~network.end_only[network.turn_to]
     listed &= settings.turns_out is not None
     osrm_turn_s = np.where(listed, np.round(_shared_out(model, own_s, turn_s), 1), own_s)
-    speed_kmh, error = _calibrate(model, start_s, osrm_turn_s, shut, _sample_trips(model, conditions))
+    speed_kmh, error = _calibrate(model, start_s, osrm_turn_s, _sample_trips(model, conditions))
+    if closures:
+        seconds = closures.during(at, at).slowed(3.6 * network.length_m / speed_kmh)
+        speed_kmh = np.rint(3.6 * network.length_m / seconds).clip(np.isfinite(seconds)).astype(np.int32)
 
-    speeds = _speed_rows(network, np.where(shut, 0, speed_kmh))
+    speeds = _speed_rows(network, speed_kmh)
     files = [(settings.out, speeds), (settings.turns_out, _turn_rows(network, osrm_turn_s, listed))]
     summary = [f"On made-up trips, best routes at these speeds are typically within {error:.0%} of our ETAs.", *notes]
     with ExitStack() as drafts:
@@ -113,12 +115,11 @@ def _sample_trips(model: TrainedModel, conditions: Conditions) -> _Trips:
     return _Trips(ends[:, eta_s > 0], eta_s[eta_s > 0])
 
 
-def _calibrate(model: TrainedModel, segment_s: Array, turn_s: Array, shut: Array, trips: _Trips) -> tuple[Array, float]:
+def _calibrate(model: TrainedModel, segment_s: Array, turn_s: Array, trips: _Trips) -> tuple[Array, float]:
     """Whole km/h for each segment, and the median share by which the best routes then miss the ETAs.
 
     Each round plans the trips, and scales every road by what the trips on it lack: first all roads alike, then each
-    supersegment. Shortcuts that look too good attract trips, and so are slowed in the next round. A trip that
-    would use a `shut` road says nothing about the others' speeds.
+    supersegment. Shortcuts that look too good attract trips, and so are slowed in the next round.
     """
     network = model.network
     for done in range(ROUNDS + 1):
@@ -129,18 +130,16 @@ def _calibrate(model: TrainedModel, segment_s: Array, turn_s: Array, shut: Array
         step_s = driven_s[paths.segment] * paths.fractions()
         total_s = np.bincount(trip, step_s + np.append(turn_s, 0)[turn], len(trips.eta_s))
         lack = np.log(trips.eta_s / np.maximum(total_s, 1)).clip(-1, 1)
-        is_open = np.bincount(trip, shut[paths.segment], len(lack)) == 0
-        known = lack[is_open] if is_open.any() else np.zeros(1)
         if done == ROUNDS:
             break
-        overall, step_s = np.median(known), step_s * is_open[trip]
+        overall = np.median(lack)
         chain, chains = model.supersegment[paths.segment], int(model.supersegment.max()) + 1
         prior_s = PRIOR_TRIPS * np.bincount(model.supersegment, driven_s)
         own = np.bincount(chain, step_s * (lack - overall)[trip], chains) / (
             np.bincount(chain, step_s, chains) + prior_s
         )
         segment_s = segment_s * np.exp(overall + own[model.supersegment])
-    return speed_kmh.astype(np.int32), float(np.median(np.abs(np.expm1(known))))
+    return speed_kmh.astype(np.int32), float(np.median(np.abs(np.expm1(lack))))
 
 
 def _speed_rows(network: Network, speed_kmh: Array) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import polars as pl
 from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings, Source
-from roadeta.core.settings.load import load_settings
+from roadeta.core.settings.load import settings_for
 from roadeta.inference.trained import TrainedModel
 from roadeta.matching.disk_partitions import Mapper
 from roadeta.scoring.closures import with_closures
@@ -27,7 +27,7 @@ CHUNK_ROWS, DETAILED_CHUNK_ROWS = 200_000, 50_000
 
 
 class Predictor:
-    """Its methods take the flags of the commands of the same names, and any other setting, as keyword arguments.
+    """Its methods take the flags of the commands of the same names, and their other settings, as keyword arguments.
 
     Live files are matched once, and again when they change. Frames can change unseen, so to match those only once,
     pass what `watch` returns as `live`.
@@ -42,11 +42,11 @@ class Predictor:
 
     def score(self, queries: Source, **settings: Any) -> pl.DataFrame:
         """An ETA with its range for each query, or for each stop of a route, in order."""
-        return self.run_score(load_settings(queries=queries, **settings)).logged()
+        return self.run_score(settings_for("Predictor.score", queries=queries, **settings)).logged()
 
     def explain(self, queries: Source, **settings: Any) -> pl.DataFrame:
         """The parts of each ETA: the table that `score` writes to `explain`."""
-        given = load_settings(queries=queries, **settings)
+        given = settings_for("Predictor.score", queries=queries, **settings)
         scorer = Scorer(self.model, given, self._live(given), explained=True)
         return pl.concat(
             (each.parts for each in self.score_chunks(scorer, []) if each.parts is not None), how="vertical_relaxed"
@@ -54,15 +54,15 @@ class Predictor:
 
     def matrix(self, places: Source, **settings: Any) -> pl.DataFrame:
         """The mean time and the distance from each place to each other, or to each of `to`, leaving `at`."""
-        return self.run_matrix(load_settings(places=places, **settings)).logged()
+        return self.run_matrix(settings_for("Predictor.matrix", places=places, **settings)).logged()
 
     def forecast(self, **settings: Any) -> pl.DataFrame:
         """The time and speed of every road, `horizon` minutes after `at`."""
-        return self.run_forecast(load_settings(**settings)).logged()
+        return self.run_forecast(settings_for("Predictor.forecast", **settings)).logged()
 
     def watch(self, live: Source, **settings: Any) -> LiveSources:
         """Live data to pass as `live` again and again."""
-        return LiveSources(self.model, load_settings(live=live, **settings))
+        return LiveSources(self.model, settings_for("Predictor.watch", live=live, **settings))
 
     def run_score(
         self,
@@ -146,8 +146,7 @@ class Predictor:
         from roadeta.scoring.forecast import check_forecast, forecast
 
         check_forecast(settings)
-        conditions = conditions_of(self.model, settings, self._live(settings))
-        return forecast(with_closures(self.model, settings), settings, conditions)
+        return forecast(self.model, settings, conditions_of(self.model, settings, self._live(settings)))
 
     def _live(self, settings: Settings) -> LiveSources:
         if len(settings.live) == 1 and isinstance(settings.live[0], LiveSources):

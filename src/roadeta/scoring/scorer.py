@@ -14,6 +14,7 @@ from roadeta.core.settings import INPUTS, Settings
 from roadeta.core.status import Status
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
+from roadeta.matching.nodes import ROUNDED_IDS, looks_rounded
 from roadeta.scoring.answers import Questions, answer
 from roadeta.scoring.attributes import given_values, row_attributes
 from roadeta.scoring.closures import with_closures
@@ -122,6 +123,7 @@ class Scorer:
             times.paced,
         )
         notes += self._swap_notes(frame, status, *ENDS[:2])
+        notes += row_note(looks_rounded(frame, status, self.model.network), ROUNDED_IDS)
         counts = self._counts(found, attributes, store)
         counts["arrive_by"] = int(np.count_nonzero(deadline))
         return _scored(self._table([frame["id"]], found, pooled + notes), counts, [frame["id"]], details)

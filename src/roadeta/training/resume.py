@@ -24,6 +24,7 @@ from roadeta.training.job import Job, Log, Result
 from roadeta.training.loop import log_losses
 
 ENDING = ".roadeta-checkpoint.npz"
+LEAST_SAVED_S = 5.0  # less work than this is quicker to do again than to save
 UNUSED_DAYS = 14  # the checkpoints of a training that nobody has resumed for this long are deleted
 
 
@@ -44,9 +45,12 @@ class Resumable:
             log_losses(job.stage, saved.losses[1:], log)
             if saved.finished:
                 return saved.best
+        due = 0.0
         for checkpoint in self.runner(job, saved, progress):
-            with atomic_path(file) as draft:
-                storage.save(checkpoint, draft)
+            if checkpoint.finished or time.monotonic() >= due:
+                with atomic_path(file) as draft:
+                    storage.save(checkpoint, draft)
+                due = time.monotonic() + LEAST_SAVED_S
             log_losses(job.stage, checkpoint.losses[-1:], log)
         return checkpoint.best
 

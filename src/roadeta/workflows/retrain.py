@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
@@ -15,6 +14,7 @@ from roadeta.cluster.compute import Compute, computing
 from roadeta.core.errors import InputError
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Outcome, Progress, silent
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import assess
 from roadeta.evaluation.assessment import Assessment
@@ -147,7 +147,7 @@ class Challenge:
                 tags |= {"gate.day": days[-1].date.isoformat(), "gate.reference": str(reference.number)}
                 if decision.keeps_reference:
                     tags[REFERENCE] = str(reference.number)
-                with TemporaryDirectory(prefix="roadeta-") as scratch:
+                with scratch_folder() as scratch:
                     write_report(report := Path(scratch, "report.html"), attack, model, self.intake.tally.dropped)
                     run.log_file(report)
             else:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from roadeta.cluster.compute import computing
 from roadeta.core.errors import InputError
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Outcome, Progress, silent
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import Settings
 from roadeta.evaluation.assess import assess
 from roadeta.evaluation.baselines import fit_baselines
@@ -59,7 +59,7 @@ def train_on(intake: Intake, router: Router, progress: Progress, run_loop: RunLo
         model, loses = model.answering_by(assessment.methods), assessment.loses_to_history
         progress("Registering", 0, 0)
         model.baselines = fit_baselines(model, days).to_arrays()
-        with TemporaryDirectory(prefix="roadeta-") as scratch:
+        with scratch_folder() as scratch:
             write_report(report := Path(scratch, "report.html"), assessment, model, dropped, read=tally.read)
             run.log_file(report)
         version = run.register(model, days, fitted.metrics | assessment.metrics, sound=not loses)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from roadeta.cluster.compute import computing
 from roadeta.core.errors import InputError, RoadetaError
 from roadeta.core.observations import Day
 from roadeta.core.outcome import Outcome, Progress, silent
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import INPUTS, OUTPUTS, Settings
 from roadeta.core.settings.load import load_settings
 from roadeta.evaluation.assess import assess
@@ -137,7 +137,7 @@ class Attempt:
         def run_loop(job: Job, log: Log, progress: Progress) -> Result:
             return train_loop(job, unwatched.pop(job.stage.name, log), progress, worker)
 
-        with TemporaryDirectory(prefix="roadeta-") as scratch:
+        with scratch_folder() as scratch:
             days = [_unpack(day, files, Path(scratch)) for day, files in self.days]
             fitted = fit_model(days, self.router.network, self.router, settings, run_loop=run_loop)
             earlier = days[: len(days) - len(fitted.validation)] or days

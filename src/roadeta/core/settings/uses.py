@@ -21,9 +21,9 @@ _TABLE = {
     "train": f"{_TRAINING} promote report",
     "retrain": f"{_TRAINING} compare report",
     "tune": f"{_TRAINING} promote trials cluster.search out",  # it writes them all into a config for `train`
-    "score": f"{_ASKING} {_RAY} queries quantile min_ok_share cluster.chunk_rows",
-    "matrix": f"{_ASKING} places to at min_ok_share",
-    "forecast": f"{_ASKING} at horizon level format turns_out",
+    "score": f"{_ASKING} {_RAY} queries quantile closures geometry explain min_ok_share cluster.chunk_rows",
+    "matrix": f"{_ASKING} places to at closures min_ok_share",
+    "forecast": f"{_ASKING} at closures horizon level format turns_out",
     "evaluate": f"{READING} {_DATA} model live lead compare nightly report out",
     "match": f"{_MAP} {_RAY} points stops attribute matching nightly.accept out",
     "network": f"{_MAP} out",
