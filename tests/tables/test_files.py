@@ -1,7 +1,7 @@
 import pytest
 
 from roadeta import InputError
-from roadeta.tables.files import list_files, local_copy
+from roadeta.tables.files import list_files
 from roadeta.tables.write import write_table
 from tests.services import s3_bucket, s3_server  # noqa: F401
 from tests.tables.reading import CSV, POINTS, is_the_points, read, saved
@@ -31,13 +31,6 @@ def test_a_name_that_stands_for_nothing_is_refused(tmp_path, name, cause):
 def test_other_urls_are_refused_and_not_fetched():
     with pytest.raises(InputError, match="start with s3://"):
         list_files("https://example.invalid/a.csv")
-
-
-def test_one_file_is_not_picked_from_several(tmp_path):
-    saved(tmp_path, CSV, "a.csv")
-    saved(tmp_path, CSV, "b.csv")
-    with pytest.raises(InputError, match="2 files"):
-        local_copy(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["may/a.parquet", "may", "may/", "*/*.parquet"])

@@ -14,10 +14,13 @@ from roadeta.tables.limits import MAX_ROUTE_POINTS
 
 DecimalMark = Literal["point", "comma"]
 
+FEW = 16  # up to this many cells, Python is done before Polars has begun
 # What exports write in place of nothing.
 BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
-_TRUE, _FALSE = ["1", "on", "yes", "y", "t"], ["0", "off", "no", "n", "f"]
+_FLAGS = dict.fromkeys(["1", "on", "yes", "y", "t", "valid", "a"], True)  # NMEA marks fixes A or V
+_FLAGS |= dict.fromkeys(["0", "off", "no", "n", "f", "invalid", "v"], False)
 _ATTRIBUTE_WORDS = {"true": "1", "false": "0", "nan": None, "null": None, "#n/a": None, "\\n": None}
+_UNITS = {"m": "m|met(er|re)s?", "kmh": "km/?h|kph", "s": "s|secs?|seconds", "min": "mins?|minutes", "mi": "mi|miles?"}
 _PADDING = " \t\r\n\xa0\0"
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
 _PROOF: dict[DecimalMark, str] = {
@@ -46,12 +49,12 @@ def first_cell(cells: pl.Series) -> str:
 
 def key(cells: pl.Series) -> pl.Series:
     """Ids that must agree between tables, one of which may have passed through floats."""
-    return text(cells) if cells.dtype.is_numeric() else _respell(cells, _key)
+    return _respell(cells, _key)
 
 
 def attribute(cells: pl.Series) -> pl.Series:
     """One spelling for each value: `1`, `1.0`, `"1"` and `True` all give `"1"`."""
-    return text(cells) if cells.dtype.is_numeric() else _respell(cells, attribute_value)
+    return _respell(cells, attribute_value)
 
 
 def attribute_value(value: object) -> str | None:
@@ -61,9 +64,9 @@ def attribute_value(value: object) -> str | None:
 
 
 def flag(cells: pl.Series) -> pl.Series:
-    words = attribute(cells).str.to_lowercase()
-    meanings = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
-    return words.replace_strict(meanings, default=None, return_dtype=pl.Boolean)
+    if cells.dtype == pl.Boolean:
+        return cells
+    return attribute(cells).str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
 
 
 def degrees(cells: pl.Series) -> pl.Series:
@@ -71,35 +74,28 @@ def degrees(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_numeric():
         return _finite(cells)
     cells = cells.cast(pl.String)
-    if "," in (first_cell(cells)):
-        cells = cells.str.replace(",", ".", literal=True)
-    numbers = cells.cast(pl.Float64, strict=False)
+    points = cells.str.replace(",", ".", literal=True) if "," in first_cell(cells) else cells
+    numbers = points.cast(float, strict=False)
     if numbers.null_count() > cells.null_count():
-        numbers = _tidy(cells).str.replace(",", ".", literal=True).str.strip_suffix("°").cast(pl.Float64, strict=False)
+        numbers = _tidy(cells).str.replace(",", ".", literal=True).str.strip_suffix("°").cast(float, strict=False)
     return _finite(numbers)
 
 
-def number(cells: pl.Series, mark_for: Callable[[str], DecimalMark]) -> pl.Series:
-    """Numbers with either decimal mark. `mark_for` is asked about one such as `1,234`, which could have either."""
+def number(cells: pl.Series, mark_for: Callable[[str], DecimalMark], unit: str = "") -> pl.Series:
+    """Numbers with either decimal mark, and maybe their `unit`. `mark_for` is asked about one such as `1,234`."""
     if cells.dtype.is_numeric():
         return _finite(cells)
     plain = cells.cast(pl.String).cast(pl.Float64, strict=False)
     if plain.null_count() == cells.null_count() and not cells.cast(pl.String).str.contains(_EITHER_MARK).any():
         return _finite(plain)
-    cells = _tidy(cells)
+    cells = _tidy(cells).str.replace(rf"(?i)(\d)\s*({_UNITS.get(unit, unit)})$", "$1")
     doubtful = cells.str.contains(_EITHER_MARK)
     has_comma = cells.str.contains(_PROOF["comma"]) & ~doubtful
     if doubtful.any() and mark_for(cells.filter(doubtful)[0]) == "comma":
         has_comma |= doubtful
-    cell = pl.lit(cells)
-    digits = (
-        pl.when(has_comma)
-        .then(cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True))
-        .when(cell.str.contains(_PROOF["point"]) | doubtful)
-        .then(cell.str.replace_all(",", "", literal=True))
-        .otherwise(cell)
-    )
-    return _finite(pl.select(digits.cast(pl.Float64, strict=False)).to_series())
+    by_comma = cells.str.replace_many([".", ","], ["", "."])
+    by_point = cells.str.replace_all(",", "").zip_with(cells.str.contains(_PROOF["point"]) | doubtful, cells)
+    return _finite(by_comma.zip_with(has_comma, by_point).cast(pl.Float64, strict=False))
 
 
 def decimal_marks(cells: pl.Series, *, are_degrees: bool) -> set[DecimalMark]:
@@ -115,12 +111,12 @@ def seconds(cells: pl.Series, mark_for: Callable[[str], DecimalMark]) -> pl.Seri
     """Lengths of time: numbers, durations, or `H:MM:SS`."""
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1e6
-    if cells.dtype.is_numeric():
-        return _finite(cells)
+    if (numbers := number(cells, mark_for, "s")).null_count() == cells.null_count():
+        return numbers
     # Excel holds a length of time as a time on its day zero.
     clock = text(cells).str.extract_groups(r"^(?:0 days |1899-12-31 )?(\d+):(\d\d):(\d\d(?:\.\d+)?)$").struct.unnest()
     hours, minutes, rest = clock.cast(pl.Float64)
-    return number(cells, mark_for).fill_null(hours * 3600 + minutes * 60 + rest)
+    return numbers.fill_null(hours * 3600 + minutes * 60 + rest)
 
 
 def node(cells: pl.Series) -> pl.Series:
@@ -142,7 +138,7 @@ def nodes(cells: pl.Series) -> pl.Series:
     """Lists of node ids, or text such as `[1, 2]`, `1 2` or `1;2`."""
     if not cells.dtype.is_nested():
         cells = text(cells).str.extract_all(r"""[^\s,;|\[\](){}"']+""")
-    return _each(cells, node, pl.Int64())
+    return each(cells, node, pl.Int64())
 
 
 def keys(cells: pl.Series) -> pl.Series:
@@ -155,7 +151,7 @@ def keys(cells: pl.Series) -> pl.Series:
             .otherwise(cell.str.extract_all(r"\S+"))
         )
         cells = pl.select(ids.list.eval(pl.element().str.strip_chars("\"'"))).to_series()
-    return _each(cells, key, pl.String())
+    return each(cells, key, pl.String())
 
 
 def refuse_long_routes(lists: pl.Series) -> None:
@@ -163,29 +159,22 @@ def refuse_long_routes(lists: pl.Series) -> None:
         raise InputError(f"a route has {longest:,.0f} points, over the limit of {MAX_ROUTE_POINTS:,}. Split it")
 
 
-def _each(lists: pl.Series, read: Callable[[pl.Series], pl.Series], dtype: pl.DataType) -> pl.Series:
+def each(lists: pl.Series, read: Callable[[pl.Series], pl.Series], dtype: pl.DataType) -> pl.Series:
     """Read every element of every list. A list with an element that cannot be read is null."""
     if lists.dtype == pl.Array:
         lists = lists.arr.to_list()
     refuse_long_routes(lists)
-    if isinstance(lists.dtype, pl.List) and lists.dtype.inner.is_integer():
-        lists = lists.cast(pl.List(dtype), strict=False)
+    if lists.dtype == pl.List(pl.Int64) and not dtype.is_float():
+        lists = lists.cast(pl.List(dtype))
     else:
-        import pyarrow as pa
-
-        arrow = lists.rechunk().to_arrow()
-        elements = read(pl.Series(arrow.values)).to_arrow()
-        offsets = pa.array(arrow.offsets.to_numpy())
-        lists = pl.Series(pa.LargeListArray.from_arrays(offsets, elements, mask=arrow.is_null()))
+        lists = lists.list.eval(pl.element().map_batches(read, dtype, is_elementwise=True))
     has_gap = lists.list.contains(None)
     return pl.select(pl.when(~has_gap).then(lists)).to_series() if has_gap.any() else lists
 
 
 def _finite(numbers: pl.Series) -> pl.Series:
-    if numbers.dtype != pl.Float64:
-        numbers = numbers.cast(pl.Float64)
-    values = numbers.to_numpy()
-    finite = np.isfinite(values)
+    numbers = numbers if numbers.dtype == pl.Float64 else numbers.cast(pl.Float64)
+    finite = np.isfinite(values := numbers.to_numpy())
     return numbers if finite.all() else pl.Series(np.where(finite, values, np.nan), nan_to_null=True)
 
 
@@ -200,6 +189,9 @@ def _key(cell: str) -> str | None:
 
 def _respell(cells: pl.Series, spell: Callable[[str], str | None]) -> pl.Series:
     """Such columns have few distinct values, and seldom one that changes."""
-    cells = cells.cast(pl.String)
-    changes = {cell: spelled for cell in cells.unique() if cell is not None and (spelled := spell(cell)) != cell}
+    if cells.dtype.is_numeric():
+        return text(cells)
+    cells = cells if cells.dtype == pl.String else cells.cast(pl.String)
+    distinct = (cells.unique() if len(cells) > FEW else cells).to_list()
+    changes = {cell: spelled for cell in distinct if cell is not None and (spelled := spell(cell)) != cell}
     return cells.replace(changes) if changes else cells

@@ -1,14 +1,19 @@
-"""Finds the files that a name stands for: a file, a folder, a glob or an `s3://` URL."""
+"""Finds the files that a name stands for (a file, a folder, a glob or an `s3://` URL), and room for new ones."""
 
+import fcntl
 import glob
 import hashlib
 import os
+import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import unquote
 
-from roadeta.core.errors import InputError
+from roadeta.core.errors import InputError, RoadetaError
 from roadeta.core.settings import home
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -18,10 +23,15 @@ ARROW = (".arrow", ".feather")
 JSON = (".jsonl", ".ndjson", ".json")
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 GEO = (".gpkg", ".geojson", ".shp", ".fgb")
-TABLES = TEXT + PARQUET + ARROW + JSON + EXCEL + GEO
+TABLES = TEXT + PARQUET + ARROW + JSON + EXCEL + GEO + (".gpx", ".pb")
 
 # Spark's markers, hidden files and the lock file of an open workbook.
 _NOT_DATA = ("_", ".", "~$", "README", "readme")
+_FULL = "No space left|quota exceeded|disk is full"  # as the system and SQLite say it, within each library's errors
+
+
+class DiskFullError(RoadetaError, OSError):
+    """There was no room for a file."""
 
 
 def is_name(source: object) -> bool:
@@ -52,12 +62,22 @@ def list_files(source: str | Path) -> list[str]:
     return sorted(files)
 
 
-def local_copy(source: str | Path) -> Path:
-    """The one file that a name stands for, on this machine. An S3 object is downloaded once per version."""
-    files = list_files(source)
-    if len(files) > 1:
-        raise InputError(f"{source} stands for {len(files)} files, where one is needed.")
-    return fetch(files[0])
+def partitions(file: str) -> dict[str, str | None]:
+    """The columns that a file's folders hold in their names, such as `vehicle_id=V1/`."""
+    pairs = [folder.split("=", 1) for folder in file.split("/")[:-1] if "=" in folder]
+    return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
+
+
+def is_table_in(folder: str | Path, file: str) -> bool:
+    """Whether a folder stands for this file, which lies in it."""
+    is_table = ending(file) in TABLES or file.lower().endswith(COMPRESSIONS)
+    return is_table and not any(part.startswith(_NOT_DATA) for part in PurePosixPath(file).relative_to(folder).parts)
+
+
+def split_glob(path: Path) -> tuple[Path, str]:
+    """The start of a path that exists, and the rest. What exists is never a glob: `fleet [May]` is just a name."""
+    start = next(part for part in (path, *path.parents) if os.path.lexists(part))
+    return start, str(path.relative_to(start))
 
 
 def fetch(file: str) -> Path:
@@ -69,12 +89,9 @@ def fetch(file: str) -> Path:
         copy = home() / "cache" / "s3" / version / PurePosixPath(file).name
         if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
-            partial = copy.with_name(f".{os.getpid()}.part")
-            try:
-                store.get_file(file, str(partial))
-                partial.replace(copy)
-            finally:
-                partial.unlink(missing_ok=True)
+            with scratch_folder(copy.parent, copy) as scratch:
+                store.get_file(file, str(scratch / copy.name))
+                (scratch / copy.name).replace(copy)
     return copy
 
 
@@ -90,18 +107,45 @@ def s3(url: str | Path) -> Iterator[Any]:
         raise InputError(f"Cannot reach {url}: {error}. Check the bucket and the AWS_* variables.") from error
 
 
+@contextmanager
+def scratch_folder(place: Path, purpose: str | Path) -> Iterator[Path]:
+    """A temporary folder in `place`. Its lock ends with its process, so those of killed runs are known, and removed."""
+    for left in place.glob(".roadeta-*/.lock"):
+        with suppress(OSError), left.open("r+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(left.parent)
+    try:
+        with TemporaryDirectory(prefix=".roadeta-", dir=place) as scratch, Path(scratch, ".new").open("w") as lock:
+            with suppress(OSError):  # a file system without locks
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                Path(lock.name).rename(Path(scratch, ".lock"))
+            yield Path(scratch)
+    except Exception as error:
+        if isinstance(error, RoadetaError) or not re.search(_FULL, str(error)):
+            raise
+        raise DiskFullError(f"Cannot write {purpose}: the disk is full. Free some space, and run again.") from error
+
+
 def _list_local(path: Path) -> list[str]:
-    # A name that exists is never a glob: `fleet [May].csv` is an ordinary file.
-    matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    files: set[str] = set()
-    for match in matches:
+    start, pattern = split_glob(path)
+    files, seen = set[str](), set[Path]()
+    found = ["."] if start == path else glob.glob(pattern, root_dir=start, recursive=True)  # noqa: PTH207
+    for match in map(start.joinpath, found):
         if match.is_dir():
-            files.update(_tables_in(str(match), [str(file) for file in match.rglob("*") if file.is_file()]))
+            files.update(file for file in _walk(match, seen) if is_table_in(match, file))
         elif match == path or not match.name.startswith(_NOT_DATA):
             files.add(str(match))
     if path.is_dir() and not files:
         raise InputError(f"The folder {path} holds no table, such as a .csv or .parquet file.")
     return list(files)
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
+    """Links are followed, but into each folder only once."""
+    if (real := folder.resolve()) not in seen:
+        seen.add(real)
+        for entry in sorted(entry for entry in folder.iterdir() if not entry.name.startswith(_NOT_DATA)):
+            yield from _walk(entry, seen) if entry.is_dir() else [str(entry)]
 
 
 def _list_s3(url: str) -> list[str]:
@@ -111,13 +155,4 @@ def _list_s3(url: str) -> list[str]:
             return [f"s3://{key}" for key in found if not PurePosixPath(key).name.startswith(_NOT_DATA)]
         if store.isfile(url):
             return [url]
-        return _tables_in(url, [f"s3://{key}" for key in store.find(url)])
-
-
-def _tables_in(folder: str, files: list[str]) -> list[str]:
-    return [
-        file
-        for file in files
-        if (ending(file) in TABLES or file.lower().endswith(COMPRESSIONS))
-        and not any(part.startswith(_NOT_DATA) for part in PurePosixPath(file).relative_to(folder).parts)
-    ]
+        return [f"s3://{key}" for key in store.find(url) if is_table_in(url, f"s3://{key}")]

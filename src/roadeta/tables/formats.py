@@ -1,10 +1,8 @@
 """Turns a file of any format, or a frame of any library, into Polars frames of the wanted columns."""
 
-import lzma
 import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,220 +10,184 @@ import polars as pl
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
-from roadeta.tables import files, text
-from roadeta.tables.header import Wanted
-from roadeta.tables.limits import MAX_TITLE_ROWS, MAX_WORKBOOK_BYTES
+from roadeta.tables import files, records, text
+from roadeta.tables.header import EVERY_LINK, INDEX_NAMES, Opened, Wanted, choose, find_header, plain
+from roadeta.tables.limits import MAX_COLUMNS, MAX_TITLE_ROWS, MAX_WHOLE_BYTES
 
-FRAME = "The frame"  # what messages call a table that has no file
+_PARQUET_ROWS = 1_000_000
 
-# Each library has its own errors for a file that is cut short, or is not what its ending says.
-_DAMAGE = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError)
+
+def name_of(part: Any) -> str:
+    return part if isinstance(part, str) else "The frame"
 
 
 def batches(part: Any, wanted: Wanted, settings: Settings, rows: int) -> Iterator[pl.DataFrame]:
-    """A file or frame in order, at most `rows` at a time. An empty table gives one empty frame."""
-    has_rows = False
-    for frame in _read_file(part, wanted, settings, rows) if isinstance(part, str) else [_from_frame(part, wanted)]:
-        if frame.height:
-            has_rows = True
-            yield from frame.iter_slices(rows) if frame.height > rows else [frame]
-    if not has_rows:
-        yield frame
+    """A file or frame in order, at most `rows` at a time. A header alone gives an empty frame, an empty file none."""
+    with _opened(part, wanted, settings) as (own, read, in_folders):
+        if not own:
+            return
+        found = wanted.require([*own, *in_folders], name_of(part))
+        in_folders = {key: value for key, value in in_folders.items() if key in found.values()}
+        is_wide, has_rows = found.get("link_id") == EVERY_LINK, False
+        if is_wide and len(set(own)) < len(own):
+            raise InputError(f"{name_of(part)} has two columns for one link. Remove one.")
+        for frame in read([name for name in own if is_wide or name in found.values()]):
+            for key, value in in_folders.items():
+                frame = frame.with_columns(pl.lit(value, pl.String).alias(key))
+            has_rows |= frame.height > 0
+            size = max(1, rows // len(own)) if is_wide else rows
+            for piece in frame.iter_slices(size) if frame.height > size else [frame] * bool(frame.height):
+                yield _lengthened(piece, found) if is_wide else piece
+        if not has_rows:
+            yield _lengthened(frame, found) if is_wide else frame
 
 
 def header_of(part: Any, wanted: Wanted, settings: Settings) -> list[str]:
     """The names of a table's columns, whether or not they are the wanted ones."""
-    if not isinstance(part, str):
-        return _frame_header(part)
-    with _reading(part) as path:
-        match _format(path, settings):
-            case "parquet":
-                return list(pl.scan_parquet(path, glob=False).collect_schema())
-            case "arrow":
-                return list(pl.read_ipc_schema(path))
-            case "json":
-                return text.json_schema(path, settings.encoding).names()
-            case "excel":
-                return _best_sheet(path, wanted, settings)[0].names
-            case "geo":
-                return _best_layer(path, wanted, settings)[0]
-            case _:
-                return text.delimited_header(path, wanted, settings.encoding)[0].names
-
-
-def _format(path: Path, settings: Settings) -> str:
-    ending = files.ending(path)
-    if ending == ".json":
-        with text.open_text(path, settings.encoding) as stream:
-            return "geo" if '"FeatureCollection"' in stream.read(4096) else "json"
-    formats = {
-        "parquet": files.PARQUET,
-        "arrow": files.ARROW,
-        "json": files.JSON,
-        "excel": files.EXCEL,
-        "geo": files.GEO,
-    }
-    return next((name for name, endings in formats.items() if ending in endings), "delimited")
+    with _opened(part, wanted, settings) as (own, _, in_folders):
+        return own and [*own, *in_folders]
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[Path]:
-    path = files.fetch(name)
+def _opened(part: Any, wanted: Wanted, settings: Settings) -> Iterator[tuple[list[str], Any, dict[str, str | None]]]:
+    """`Opened`, and the columns that only the names of its folders hold."""
+    if not isinstance(part, str):
+        yield *_open_frame(part, wanted, settings), {}
+        return
+    path = files.fetch(part)
     if not path.is_file():
-        raise InputError(f"{name} is not an ordinary file. Save what it holds to one first.")
-    if not path.stat().st_size:
-        raise InputError(f"{name} is empty.")
+        raise InputError(f"{part} is not an ordinary file. Save what it holds to one first.")
     try:
-        yield path
-    except InputError:
+        opener = _OPENERS.get(files.ending(path), text.open_delimited)
+        header, read = opener(path, wanted, settings) if path.stat().st_size else Opened([], lambda _: [])
+        if len(header) > MAX_COLUMNS:
+            raise InputError(f"{part} has more columns than the limit of {MAX_COLUMNS:,}.")
+        yield header, read, {key: value for key, value in files.partitions(part).items() if key not in header}
+    except (InputError, MemoryError):
         raise
-    except _DAMAGE as error:
-        raise _unreadable(name, error) from error
+    except (Exception, pl.exceptions.PanicException) as error:  # each library has errors of its own for a damaged file
+        cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
+        raise InputError(f"Cannot read {part}: {cause}. Is it whole, and in the format of its ending?") from error
 
 
-def _unreadable(name: str | Path, error: Exception) -> InputError:
-    cause = str(error).strip().partition("\n")[0][:300]
-    return InputError(f"Cannot read {name}: {cause}. Is it whole, and in the format that its ending says?")
+def _lengthened(wide: pl.DataFrame, found: dict[str, str]) -> pl.DataFrame:
+    """A feed with a column for each link, as a row for each reading."""
+    unit = next(ours for ours, theirs in found.items() if theirs == EVERY_LINK and ours != "link_id")
+    times = [name for name in wide.columns if name in found.values()]
+    long = wide.unpivot(index=times, variable_name="link_id", value_name=unit)
+    return long.rename({name: "timestamp" for name in times if plain(name) in INDEX_NAMES})
 
 
-def _read_file(name: str, wanted: Wanted, settings: Settings, rows: int) -> Iterator[pl.DataFrame]:
-    with _reading(name) as path:
-        match _format(path, settings):
-            case "parquet":
-                yield from _read_parquet(path, wanted, rows)
-            case "arrow":
-                yield _from_frame(pl.read_ipc(path.read_bytes()), wanted, name)
-            case "json":
-                yield from text.read_json(path, wanted, settings.encoding)
-            case "excel":
-                yield _read_excel(path, wanted, settings)
-            case "geo":
-                yield _read_geo(path, wanted, settings)
-            case _:
-                yield from text.read_delimited(path, wanted, settings.encoding)
+def _open_json(path: Path, wanted: Wanted, settings: Settings) -> Opened:
+    with text.open_text(path, settings.encoding) as stream:
+        is_layer = '"FeatureCollection"' in stream.read(4096)
+    return (_open_layer if is_layer else records.open_json)(path, wanted, settings)
 
 
-def _read_parquet(path: Path, wanted: Wanted, rows: int) -> Iterator[pl.DataFrame]:
+def _open_gtfs_realtime(path: Path, wanted: Wanted, settings: Settings) -> Opened:
+    from google.protobuf.json_format import MessageToJson
+    from google.transit.gtfs_realtime_pb2 import FeedMessage
+
+    with text.open_bytes(path) as stream:
+        message = FeedMessage.FromString(text.whole(stream, path))
+    document = MessageToJson(message, preserving_proto_field_name=True, indent=None)
+    return records.open_document(document if message.entity else "", path, wanted, settings)
+
+
+def _open_parquet(path: Path, wanted: Wanted, settings: Settings) -> Opened:
     import pyarrow.parquet as pq
 
-    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-        schema = file.schema_arrow
-        if b"geo" in (schema.metadata or {}):
-            import geopandas
+    file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+    schema = file.schema_arrow
+    if b"geo" in (schema.metadata or {}):
+        import geopandas
 
-            yield _from_frame(geopandas.read_parquet(path), wanted, str(path))
-            return
-        columns = list(dict.fromkeys(wanted.require(schema.names, str(path)).values()))
-        if not file.metadata.num_rows:
-            yield _from_arrow(schema.empty_table().select(columns))
-        for batch in file.iter_batches(rows, columns=columns, use_threads=False):
-            yield _from_arrow(batch)
+        return _open_frame(geopandas.read_parquet(path), wanted, settings)
+
+    def read(columns: list[str]) -> Iterator[pl.DataFrame]:
+        with file:
+            tables = file.iter_batches(_PARQUET_ROWS, columns=columns, use_threads=False)
+            yield from map(_from_arrow, tables if file.metadata.num_rows else [schema.empty_table().select(columns)])
+
+    return Opened(schema.names, read)
+
+
+def _open_arrow(path: Path, wanted: Wanted, settings: Settings) -> Opened:
+    import pyarrow as pa
+
+    table = pa.ipc.open_file(path).read_all()
+    table.validate(full=True)
+    return Opened(table.column_names, lambda columns: [_from_arrow(table.select(columns))])
 
 
 def _from_arrow(table: Any) -> pl.DataFrame:
     """Polars knows no zone such as `+05:30`, and only the instants matter."""
     import pyarrow as pa
 
-    fields = [
-        field.with_type(pa.timestamp(field.type.unit, "UTC")) if getattr(field.type, "tz", None) else field
-        for field in table.schema
-    ]
+    fields = [f.with_type(pa.timestamp(f.type.unit, "UTC")) if getattr(f.type, "tz", None) else f for f in table.schema]
     return pl.DataFrame(table.cast(pa.schema(fields)))
 
 
-def _best_sheet(path: Path, wanted: Wanted, settings: Settings) -> tuple[text.Header, pl.DataFrame]:
+def _open_sheet(path: Path, wanted: Wanted, settings: Settings) -> Opened:
     import fastexcel
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise InputError(f"{path} unzips to over {MAX_WORKBOOK_BYTES:,} bytes, the limit. Save it as CSV.")
-    sheets = {}
-    try:
-        workbook = fastexcel.read_excel(path)
-        for name in _chosen(workbook.sheet_names, path, settings):
-            cells = workbook.load_sheet(name, header_row=None, dtypes="string").to_polars()
-            top = cells.head(MAX_TITLE_ROWS + 1).fill_null("").rows()
-            sheets[name] = text.find_header(top, wanted), cells
-    except fastexcel.FastExcelError as error:
-        raise _unreadable(path, error) from error
-    return sheets[_only_fit({name: header.fit for name, (header, _) in sheets.items()}, path)]
+            if sum(member.file_size for member in archive.infolist()) > MAX_WHOLE_BYTES:
+                raise InputError(f"{path} unzips to over {MAX_WHOLE_BYTES:,} bytes, the limit. Save it as CSV.")
+    book = fastexcel.read_excel(path)
+    sheets = {name: book.load_sheet(name, header_row=None, dtypes="string").to_polars() for name in book.sheet_names}
+    found = {
+        name: find_header(cells[: MAX_TITLE_ROWS + 1].fill_null("").rows(), wanted) for name, cells in sheets.items()
+    }
+    name = choose({name: wanted.fit(header) for name, (header, _) in found.items()}, "sheet", str(path), settings)
+    header, data_row = found[name]
+    return Opened(
+        header, lambda columns: [text.named(text.without_empty_rows(sheets[name][data_row:]), header, columns)]
+    )
 
 
-def _read_excel(path: Path, wanted: Wanted, settings: Settings) -> pl.DataFrame:
-    header, cells = _best_sheet(path, wanted, settings)
-    if cells.is_empty():
-        raise InputError(f"{path} is empty.")
-    names = dict.fromkeys(wanted.require(header.names, str(path)).values())
-    rows = text.without_empty_rows(cells.slice(header.data_row))
-    return text.trimmed(rows.select(pl.nth(header.names.index(name)).alias(name) for name in names))
-
-
-def _best_layer(path: Path, wanted: Wanted, settings: Settings) -> tuple[list[str], str]:
+def _open_layer(path: Path, wanted: Wanted, settings: Settings) -> Opened:
     import pyogrio
 
-    try:
-        layers = _chosen([name for name, _ in pyogrio.list_layers(path)], path, settings)
-        headers = {name: [*pyogrio.read_info(path, layer=name)["fields"], "geometry"] for name in layers}
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise _unreadable(path, error) from error
-    layer = _only_fit({name: wanted.fit(header) for name, header in headers.items()}, path)
-    return headers[layer], layer
+    layers = [name for name, _ in pyogrio.list_layers(path)]
+    fits = {name: wanted.fit([*pyogrio.read_info(path, layer=name)["fields"], "geometry"]) for name in layers}
+    layer = pyogrio.read_dataframe(path, choose(fits, "layer", str(path), settings), datetime_as_string=True)
+    return _open_frame(layer, wanted, settings)
 
 
-def _read_geo(path: Path, wanted: Wanted, settings: Settings) -> pl.DataFrame:
-    import geopandas
+def _open_gpx(path: Path, wanted: Wanted, settings: Settings) -> Opened:
+    """A file's tracks are one vehicle's, unless they overlap in time. GPX times are in UTC."""
+    import pyogrio
 
-    _, layer = _best_layer(path, wanted, settings)
-    return _from_frame(geopandas.read_file(path, layer=layer, datetime_as_string=True), wanted, str(path))
-
-
-def _chosen(sheets: list[str], path: Path, settings: Settings) -> list[str]:
-    """The sheets or layers that the `sheet` setting leaves. A file with just one needs no choice."""
-    if not sheets:
-        raise InputError(f"{path} is empty.")
-    if not settings.sheet or len(sheets) == 1:
-        return sheets
-    if chosen := [name for name in sheets if name in settings.sheet]:
-        return chosen
-    raise InputError(f"{path} has no sheet called {' or '.join(settings.sheet)}. It has: {', '.join(sheets)}.")
+    with text.open_bytes(path) as stream:
+        points = pyogrio.read_dataframe(text.whole(stream, path), "track_points", datetime_as_string=True)
+    spans = points.dropna(subset="time").groupby("track_fid")["time"].agg(["min", "max"]).sort_values("min")
+    if (spans["min"].to_numpy()[1:] < spans["max"].to_numpy()[:-1]).any():
+        points["vehicle_id"] = f"{path} track " + (points["track_fid"] + 1).astype(str)
+    return _open_frame(points.rename(columns={"time": "time_utc"}), wanted, settings)
 
 
-def _only_fit(fits: dict[str, tuple[bool, int]], path: Path) -> str:
-    complete = [name for name, (has_all, _) in fits.items() if has_all]
-    if len(complete) > 1:
-        raise InputError(f"{path} has several sheets that fit: {', '.join(complete)}. Pick one with --set sheet=NAME.")
-    return max(fits, key=fits.__getitem__)
-
-
-def _frame_header(frame: Any) -> list[str]:
+def _open_frame(frame: Any, wanted: Wanted, settings: Settings) -> Opened:
     if isinstance(frame, pl.DataFrame):
-        return frame.columns
+        frame = frame if wanted.fit(frame.columns)[0] else records.as_rows(frame, wanted, name_of(frame), settings)
+        return Opened(frame.columns, lambda _: [frame])
     if isinstance(frame, pl.LazyFrame):
-        return frame.collect_schema().names()
-    return [str(name) for name in _flat_pandas(frame).columns]
-
-
-def _from_frame(frame: Any, wanted: Wanted, name: str = FRAME) -> pl.DataFrame:
-    if isinstance(frame, pl.DataFrame):
-        return frame
-    columns = dict.fromkeys(wanted.require(_frame_header(frame), name).values())
-    if isinstance(frame, pl.LazyFrame):
-        return frame.select(pl.selectors.by_name(*columns)).collect()
-    frame = _flat_pandas(frame).rename(columns=str)
-    return pl.DataFrame([_from_pandas(frame[column]).alias(column) for column in columns])
-
-
-def _flat_pandas(frame: Any) -> Any:
-    """A pandas frame whose named index has become columns, and whose active geometry is called `geometry`."""
+        return Opened(
+            frame.collect_schema().names(), lambda names: [frame.select(pl.selectors.by_name(names)).collect()]
+        )
     import pandas as pd
 
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"A table is a path, or a Polars, pandas or GeoPandas frame, not a {type(frame).__name__}.")
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
-    active = getattr(frame, "active_geometry_name", None)
-    return frame.rename_geometry("geometry") if active and "geometry" not in frame.columns else frame
+    if getattr(frame, "active_geometry_name", None) and "geometry" not in frame.columns:
+        frame = frame.rename_geometry("geometry")
+    frame = frame.rename(columns=str)
+    return Opened(
+        list(frame.columns), lambda names: [pl.DataFrame({name: _from_pandas(frame[name]) for name in names})]
+    )
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -238,12 +200,19 @@ def _from_pandas(column: Any) -> pl.Series:
         return pl.Series(column)
     import pyarrow as pa
 
-    try:
+    with suppress(pa.ArrowException, OverflowError):
         if not any(hasattr(cell, "tzinfo") for cell in column.dropna().head(1)):
             return pl.Series(pa.array(column, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
-        pass
     # Shapes, mixed types, and times that may mix zones: each has a text form that we read.
-    return pl.Series(
-        [None if gone else str(cell) for cell, gone in zip(column, column.isna(), strict=True)], dtype=pl.String
-    )
+    return pl.Series([None if gone else str(cell) for cell, gone in zip(column, column.isna(), strict=True)], dtype=str)
+
+
+_OPENERS = {
+    **dict.fromkeys(files.PARQUET, _open_parquet),
+    **dict.fromkeys(files.ARROW, _open_arrow),
+    **dict.fromkeys(files.JSON, _open_json),
+    **dict.fromkeys(files.EXCEL, _open_sheet),
+    **dict.fromkeys(files.GEO, _open_layer),
+    ".gpx": _open_gpx,
+    ".pb": _open_gtfs_realtime,
+}

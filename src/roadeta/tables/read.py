@@ -6,6 +6,8 @@ Frames have our column names (see `kinds`), times as Unix seconds and speeds in 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -13,15 +15,19 @@ import polars as pl
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings, Source
-from roadeta.tables import files, formats
+from roadeta.tables import files
 from roadeta.tables.convert import Converter, typed_columns
+from roadeta.tables.formats import batches, header_of, name_of
 from roadeta.tables.header import Wanted
 from roadeta.tables.kinds import KINDS, Type
-from roadeta.tables.rows import complete, drop_unusable
-from roadeta.tables.spelling import Spelling
+from roadeta.tables.rows import as_closures, complete, drop_unusable, feed_known_at
+from roadeta.tables.shapes import Centre
+from roadeta.tables.spelling import DoubtError, Spelling
 
 CHUNK_ROWS = 1_000_000
 LIVE_KINDS = ("trips", "feed", "points")
+_LOGS = (*LIVE_KINDS, "stops")  # unlike questions, maps and closures, they can do without a file
+SET_ASIDE = "files that cannot be read"  # counted among the dropped, since their rows cannot be
 
 
 class Table(NamedTuple):
@@ -29,20 +35,14 @@ class Table(NamedTuple):
 
     frame: pl.DataFrame
     dropped: Counter[str]
-    notes: list[str]  # each is given once per file, with the chunk in which it arose
+    notes: list[str]  # each is given once, with the chunk in which it arose
 
 
 def read_table(
-    source: Source,
-    kind: str,
-    settings: Settings,
-    zone: str = "UTC",
-    attributes: Sequence[str] = (),
-    *,
-    allow_empty: bool = False,
+    source: Source, kind: str, settings: Settings, zone: str = "UTC", attributes: Sequence[str] = (), **options: Any
 ) -> Table:
-    """Read a source, or a list of them, whole. A source with no usable row is refused unless `allow_empty`."""
-    chunks = list(read_chunks(source, kind, settings, zone, attributes, allow_empty=allow_empty))
+    """Read a source, or a list of them, whole. The options are those of `read_chunks`."""
+    chunks = list(read_chunks(source, kind, settings, zone, attributes, **options))
     if len(chunks) == 1:
         return chunks[0]
     return Table(
@@ -61,49 +61,95 @@ def read_chunks(
     *,
     rows: int = CHUNK_ROWS,
     allow_empty: bool = False,
+    centre: Centre | None = None,
+    set_aside: dict[str, str] | None = None,
 ) -> Iterator[Table]:
-    """`read_table` in order, at most `rows` rows of the input at a time. Files may differ in optional columns."""
-    parts = list_parts(source)
+    """The source in order, at most `rows` rows of it at a time. Files may differ in optional columns.
+
+    A source with no usable row is refused unless `allow_empty`. The map's `centre` settles the scale and order of
+    coordinates. Among logs, a file that cannot be read is noted, and entered in `set_aside` with the cause.
+    """
+    parts, set_aside = list_parts(source), {} if set_aside is None else set_aside
     wanted = Wanted.of(KINDS[kind], settings, attributes)
+    spelling = Spelling(settings, lambda: _every_column(parts, wanted, settings))
+    dropped, notes, done = Counter[str](), dict[str, str](), 0
 
-    def every_column() -> Iterator[tuple[Type, pl.Series]]:
-        for part in parts:
-            for batch in formats.batches(part, wanted, settings, CHUNK_ROWS):
-                yield from typed_columns(batch, wanted, _name(part)).values()
+    def frames(part: Any, vehicle: str) -> Iterator[pl.DataFrame]:
+        name, frame = name_of(part), None
+        converter = Converter(wanted, name, zone, spelling, centre, notes)
+        try:
+            for batch in batches(part, wanted, settings, rows):
+                frame = complete(converter.convert(batch), wanted.kind, name, vehicle, settings.sample_interval_s)
+                frame = as_closures(frame, name, done) if kind == "closures" else frame
+                yield frame if wanted.kind.keeps_rows else drop_unusable(frame, wanted.kind, dropped)
+        except InputError as error:
+            if kind not in _LOGS or len(parts) == 1 or not files.is_name(part) or isinstance(error, DoubtError):
+                raise
+            set_aside[name] = f"{error}{'' if frame is None else ' Any rows before that were read.'}"
+        if frame is None or name in set_aside:
+            notes[name] = f"Set aside the file {name}. {set_aside.setdefault(name, f'{name} is empty.')}"
+            dropped[f"{kind}: {SET_ASIDE}"] += 1
 
-    spelling = Spelling(settings, every_column)
-    said: set[str] = set()
-    useless = Table(pl.DataFrame(), Counter(), [])  # what came before the first usable row
-    found_rows = False
-    for part, vehicle in zip(parts, _vehicles(parts), strict=True):
-        converter = Converter(wanted, _name(part), zone, spelling)
-        for batch in formats.batches(part, wanted, settings, rows):
-            frame, notes = converter.convert(batch)
-            frame = complete(frame, wanted.kind, _name(part), vehicle, settings.sample_interval_s)
-            frame, dropped = (frame, Counter[str]()) if wanted.kind.keeps_rows else drop_unusable(frame, wanted.kind)
-            table = Table(frame, dropped, [note for note in notes if note not in said])
-            said.update(notes)
-            if not found_rows:
-                table = useless = Table(frame, useless.dropped + dropped, useless.notes + table.notes)
-                found_rows = frame.height > 0
-            if found_rows:
-                yield table
-    if not found_rows:
-        if not allow_empty:
-            raise InputError(_nothing_usable(parts, kind, useless))
-        yield useless
+    last, said, found = None, 0, chain.from_iterable(map(frames, parts, _vehicles(parts)))
+    for last in _with_known_at(found) if kind == "feed" else found:
+        if last.height:
+            yield Table(last, dropped.copy(), list(islice(notes.values(), said, None)))
+            said, done = len(notes), done + last.height
+            dropped.clear()
+    last = as_closures(pl.DataFrame(), "", 0) if last is None and kind == "closures" else last
+    if last is None:
+        raise InputError(max(set_aside.values(), key=len))
+    if not done and not allow_empty and kind != "closures":
+        raise InputError(_nothing_usable(parts, kind, dropped, list(notes.values())))
+    if not done or dropped or said < len(notes):
+        yield Table(last.clear(), dropped, list(notes.values())[said:])
+
+
+def _every_column(parts: list[Any], wanted: Wanted, settings: Settings) -> Iterator[tuple[Type, pl.Series]]:
+    for part in parts:
+        with suppress(InputError):  # it is reported when the file's turn comes
+            for batch in batches(part, wanted, settings, CHUNK_ROWS):
+                yield from typed_columns(batch, wanted, name_of(part)).values()
+
+
+def _with_known_at(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """A feed's interval shows only across rows, which may be in many files."""
+    first, rows = [], 0
+    while rows < CHUNK_ROWS and (frame := next(frames, None)) is not None:
+        first.append(frame)
+        rows += frame.height
+    known_at = feed_known_at(first) if rows else []
+    return (frame.with_columns(known_at) if known_at else frame for frame in chain(first, frames))
 
 
 def detect_kind(source: Source, settings: Settings, among: Sequence[str] = LIVE_KINDS) -> str:
-    """Which of these kinds the source's first table is, by its columns."""
-    part = list_parts(source)[0]
+    """Which of these kinds the source's first readable table is, by its columns."""
+    first, *others = list_parts(source)
+    for part in [first, *others] if others else ():
+        with suppress(InputError):
+            return _kind_of(part, settings, among)
+    return _kind_of(first, settings, among)
+
+
+def parts_by_kind(source: Source, settings: Settings) -> dict[str, list[Any]]:
+    """The parts of live data by their kind. A file of none goes with a readable one, and is set aside there."""
+    parts, first = dict[str, list[Any]](), detect_kind(source, settings)
+    for part in list_parts(source):
+        kind = first
+        with suppress(InputError):
+            kind = _kind_of(part, settings, LIVE_KINDS)
+        parts.setdefault(kind, []).append(part)
+    return parts
+
+
+def _kind_of(part: Any, settings: Settings, among: Sequence[str]) -> str:
     candidates = [Wanted.of(KINDS[kind], settings) for kind in among]
-    headers = {wanted: formats.header_of(part, wanted, settings) for wanted in candidates}
-    best = max(candidates, key=lambda wanted: wanted.fit(headers[wanted]))
-    found = best.require(headers[best], _name(part))
-    is_timed = not found.keys().isdisjoint(("duration_s", "duration_min", "arrive_at"))
+    if not (header := header_of(part, candidates[0]._replace(others=tuple(map(KINDS.__getitem__, among))), settings)):
+        raise InputError(f"{name_of(part)} is empty.")
+    best = max(candidates, key=lambda wanted: wanted.fit(header))
+    is_timed = not best.require(header, name_of(part)).keys().isdisjoint(("duration_s", "duration_min", "arrive_at"))
     if best.kind.name == "trips" and not is_timed and not settings.sample_interval_s and "points" in among:
-        return "points"  # their geometry is a point
+        return "points"  # their geometry is a point, or has its own times
     return best.kind.name
 
 
@@ -118,10 +164,6 @@ def list_parts(source: Source) -> list[Any]:
     return list(parts.values())
 
 
-def _name(part: Any) -> str:
-    return part if isinstance(part, str) else formats.FRAME
-
-
 def _vehicles(parts: list[Any]) -> list[str]:
     """A name for the one vehicle in each part: the file's, with its folder if another file shares it."""
     stems = [PurePosixPath(part).stem if isinstance(part, str) else f"frame {n + 1}" for n, part in enumerate(parts)]
@@ -129,10 +171,10 @@ def _vehicles(parts: list[Any]) -> list[str]:
     return [stem if uses[stem] == 1 else str(part) for stem, part in zip(stems, parts, strict=True)]
 
 
-def _nothing_usable(parts: list[Any], kind: str, table: Table) -> str:
-    name = _name(parts[0]) + (f" (and {len(parts) - 1} more)" if len(parts) > 1 else "")
-    if not table.dropped:
+def _nothing_usable(parts: list[Any], kind: str, dropped: Counter[str], notes: list[str]) -> str:
+    name = name_of(parts[0]) + (f" (and {len(parts) - 1} more)" if len(parts) > 1 else "")
+    if not dropped:
         return f"{name} is empty: it has no rows of {kind}."
-    reasons = "; ".join(f"{count:,} with {reason.partition(': ')[2]}" for reason, count in table.dropped.most_common())
+    reasons = "; ".join(f"{count:,} with {reason.partition(': ')[2]}" for reason, count in dropped.most_common())
     hint = ["Are lat and lon in degrees, and not swapped?"] if "coordinates" in reasons else []
-    return " ".join([f"{name} has no usable row of {kind}: {reasons}.", *table.notes[:5], *hint])
+    return " ".join([f"{name} has no usable row of {kind}: {reasons}.", *notes[:5], *hint])

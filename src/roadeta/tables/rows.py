@@ -2,128 +2,161 @@
 
 from collections import Counter
 
+import numpy as np
 import polars as pl
+import polars.selectors as cs
 
+from roadeta.core.calendar import SLOT_S
 from roadeta.core.errors import InputError
-from roadeta.core.observations import ENDS
-from roadeta.tables.kinds import UNITS, Kind
+from roadeta.tables.kinds import ROUTE_FORMS, UNITS, Kind
 
-_ROUTE_FORMS = ("nodes", "links", "polyline", "geometry")
+_CLOSURES = {"id": pl.String, "geometry": pl.Binary, "link_id": pl.String, "from_node": pl.Int64, "to_node": pl.Int64}
+_CLOSURES |= dict.fromkeys(("start_at", "end_at", "speed_kmh"), pl.Float64)
+_SOME_LINKS = 50  # by which a feed's interval is judged
+
+
+def _or(name: str, default: pl.Expr | float | None = None) -> pl.Expr:
+    """A column that may be absent, with a default for its gaps."""
+    return pl.coalesce(cs.by_name(name, require_all=False), default).alias(name)
+
+
+def _has(*names: str) -> pl.Expr:
+    return pl.all_horizontal(_or(name).is_not_null() for name in names)
+
+
+def _on_earth(*prefixes: str) -> pl.Expr:
+    return pl.all_horizontal((_or(f"{p}lat", 99).abs() <= 90) & (_or(f"{p}lon", 999).abs() <= 180) for p in prefixes)
+
+
+_TIMED = ~pl.col("bad_time")
+_ON_A_LINK = _has("link_id") | _has("from_node", "to_node")
+# What must hold for a row, under the name of its lack.
+_RULES = {
+    "points": {
+        "no valid time": _TIMED & _has("timestamp"),
+        "no valid coordinates": _on_earth(""),
+        "no vehicle": _has("vehicle_id"),
+        "marked as invalid": _or("valid", True),
+    },
+    "trips": {
+        "no valid time": _TIMED & _has("depart_at"),
+        "no duration": pl.col("duration_s") > 0,
+        "no route": pl.any_horizontal(_on_earth("origin_", "dest_"), *map(_has, ROUTE_FORMS)),
+    },
+    "feed": {
+        "no valid time": _TIMED & _has("timestamp"),
+        "no link": _ON_A_LINK,
+        "no travel time or speed": (_or("travel_time_s", 0) > 0) | (_or("speed_kmh", 0) > 0),
+        "no vehicles": _or("vehicles", 1) > 0,
+    },
+    "stops": {
+        "no valid time": _TIMED & _has("arrive_at", "depart_at"),
+        "no vehicle": _has("vehicle_id"),
+        "departs before it arrives": pl.col("depart_at") >= pl.col("arrive_at"),
+    },
+    "links": {
+        "no id": _has("link_id"),
+        "no nodes": pl.all_horizontal(True, cs.ends_with("_node").is_not_null()),
+        "no valid coordinates": _on_earth("from_", "to_"),
+    },
+    "closures": {
+        "names no road": _has("geometry") | _ON_A_LINK,
+        "does not end after it starts": _or("end_at", np.inf) > _or("start_at", 0),
+        "has a negative speed": _or("speed_kmh", 0) >= 0,
+    },
+}
 
 
 def complete(frame: pl.DataFrame, kind: Kind, name: str, vehicle: str, interval_s: float | None) -> pl.DataFrame:
     """Convert units, and derive what a table gave in another form. `vehicle` is for points that name none."""
-    for given in UNITS.keys() & frame.columns:
+    for given in sorted(UNITS.keys() & frame.columns):
         ours, factor = UNITS[given]
-        frame = _fill(frame, ours, pl.col(given) * factor).drop(given)
-    if kind.name in ("points", "places", "route_stops"):
+        frame = frame.with_columns(_or(ours, pl.col(given) * factor)).drop(given)
+    for end in {"origin", "dest"}.intersection(frame.columns):
+        frame = _at(frame, f"{end}_", _point(end)).drop(end)
+    if "lat" in kind.columns and ("geometry" in frame or "polyline" in frame):
         frame = _positions(frame, kind, name, interval_s)
-    if kind.name == "points" and "trip_id" in frame:
-        frame = _fill(frame, "vehicle_id", pl.col("trip_id"))
-    elif kind.name == "points" and "vehicle_id" not in frame:
-        frame = frame.with_columns(vehicle_id=pl.lit(vehicle))
+    if kind.name == "points" and ("trip_id" in frame or "vehicle_id" not in frame):
+        frame = frame.with_columns(_or("vehicle_id", pl.col("trip_id") if "trip_id" in frame else pl.lit(vehicle)))
     elif kind.name == "trips":
         frame = _durations(frame, name, interval_s)
     elif kind.name == "links" and "geometry" in frame:
-        for end, index in (("from", 0), ("to", -1)):
-            position = pl.col("geometry").list.get(index, null_on_oob=True)
-            frame = _fill(_fill(frame, f"{end}_lon", position.arr.get(0)), f"{end}_lat", position.arr.get(1))
+        frame = _at(_at(frame, "from_", pl.col("geometry").list.first()), "to_", pl.col("geometry").list.last())
     return frame
 
 
-def drop_unusable(frame: pl.DataFrame, kind: Kind) -> tuple[pl.DataFrame, Counter[str]]:
-    """The usable rows, and the count of the others by the first rule that each breaks."""
-    dropped: Counter[str] = Counter()
-    usable = pl.repeat(True, frame.height, eager=True)
-    for holds in frame.select(**_rules(frame, kind.name)).fill_null(False):
-        dropped[f"{kind.name}: {holds.name}"] = int((usable & ~holds).sum())
-        usable &= holds
-    return frame.filter(usable).drop("bad_time", strict=False), +dropped
+def drop_unusable(frame: pl.DataFrame, kind: Kind, dropped: Counter[str]) -> pl.DataFrame:
+    """The usable rows. The others are added to `dropped`, by the first rule that each breaks."""
+    usable = np.ones(frame.height, bool)
+    for holds in frame.select(**_RULES[kind.name]):
+        if not holds.all(ignore_nulls=False) and (broken := usable & ~holds.fill_null(False).to_numpy()).any():
+            dropped[f"{kind.name}: {holds.name}"] += int(broken.sum())
+            usable &= ~broken
+    frame = frame if usable.all() else frame.filter(usable)
+    return frame[[name for name in frame.columns if name not in ("bad_time", "valid")]]
 
 
-def _rules(frame: pl.DataFrame, kind: str) -> dict[str, pl.Expr]:
-    def has(*names: str) -> pl.Expr:
-        return pl.all_horizontal(pl.col(names).is_not_null()) if set(names) <= set(frame.columns) else pl.lit(False)
-
-    def positive(name: str) -> pl.Expr:
-        return pl.col(name) > 0 if name in frame else pl.lit(False)
-
-    def on_earth(*prefixes: str) -> pl.Expr:
-        if not all(f"{prefix}{axis}" in frame for prefix in prefixes for axis in ("lat", "lon")):
-            return pl.lit(False)
-        return pl.all_horizontal((pl.col(f"{p}lat").abs() <= 90) & (pl.col(f"{p}lon").abs() <= 180) for p in prefixes)
-
-    def timed(*names: str) -> pl.Expr:
-        return has(*names) & ~pl.col("bad_time")
-
-    match kind:
-        case "points":
-            return {
-                "no valid time": timed("timestamp"),
-                "no valid coordinates": on_earth(""),
-                "no vehicle": has("vehicle_id"),
-            }
-        case "trips":
-            routed = pl.any_horizontal(has(*ENDS) & on_earth("origin_", "dest_"), *map(has, _ROUTE_FORMS))
-            return {"no valid time": timed("depart_at"), "no duration": positive("duration_s"), "no route": routed}
-        case "feed":
-            return {
-                "no valid time": timed("timestamp"),
-                "no link": has("link_id") | has("from_node", "to_node"),
-                "no travel time or speed": positive("travel_time_s") | positive("speed_kmh"),
-                "no vehicles": ~has("vehicles") | positive("vehicles"),
-            }
-        case "stops":
-            return {
-                "no valid time": timed("arrive_at", "depart_at"),
-                "no vehicle": has("vehicle_id"),
-                "departs before it arrives": pl.col("depart_at") >= pl.col("arrive_at"),
-            }
-        case _:
-            return {
-                "no id": has("link_id"),
-                "no nodes": has("from_node", "to_node"),
-                "no valid coordinates": on_earth("from_", "to_"),
-            }
+def as_closures(frame: pl.DataFrame, name: str, rows_before: int) -> pl.DataFrame:
+    """Every column of a closure. None is ever dropped, since its road would then count as open."""
+    frame = pl.concat([pl.DataFrame(schema=_CLOSURES), frame], how="diagonal").select(*_CLOSURES)
+    numbers = pl.int_range(pl.len()) + rows_before + 1
+    frame = frame.with_columns(_or("id", numbers.cast(pl.String)), pl.col("speed_kmh").replace(0, None))
+    for holds in frame.select(**_RULES["closures"]):
+        if not holds.all():
+            raise InputError(f"{name}: the closure {frame['id'].filter(~holds)[0]!r} {holds.name}. Correct it.")
+    return frame
 
 
-def _fill(frame: pl.DataFrame, name: str, value: pl.Expr) -> pl.DataFrame:
-    return frame.with_columns((pl.coalesce(name, value) if name in frame else value).alias(name))
+def feed_known_at(frames: list[pl.DataFrame]) -> list[pl.Expr]:
+    """The default `known_at` of the feed that starts with these rows, unless that is its stamp.
+
+    An hourly mean that is stamped 08:00 may cover the hour to come, so it is known at 09:00. The interval is among
+    the shorter gaps between one link's rows, since missing rows make the others longer.
+    """
+    link = pl.struct(cs.by_name("link_id", "from_node", "to_node", require_all=False)).hash().alias("link")
+    rows = pl.concat(frames, how="diagonal_relaxed").select("timestamp", link)
+    rows = rows.filter(pl.col("link").is_in(rows["link"].unique().sort()[:_SOME_LINKS].implode())).sort("timestamp")
+    gaps = rows.select(pl.col("timestamp").diff().over("link")).to_series()
+    interval_s = 60 * round((gaps.filter(gaps > 0).quantile(0.1) or 0) / 60)
+    return [_or("known_at", pl.col("timestamp") + interval_s)] if interval_s > SLOT_S else []
+
+
+def _point(name: str) -> pl.Expr:
+    return pl.when(pl.col(name).list.len() == 1).then(pl.col(name).list.first())
+
+
+def _at(frame: pl.DataFrame, prefix: str, position: pl.Expr) -> pl.DataFrame:
+    return frame.with_columns(_or(f"{prefix}lon", position.arr.get(0)), _or(f"{prefix}lat", position.arr.get(1)))
 
 
 def _positions(frame: pl.DataFrame, kind: Kind, name: str, interval_s: float | None) -> pl.DataFrame:
     """`lat` and `lon` from a geometry. A whole trace in one cell becomes a point for each of its positions."""
-    if "lat" in frame and "lon" in frame:
-        return frame.drop("polyline", "geometry", strict=False) if kind.name == "points" else frame
     if "geometry" not in frame:
         raise InputError(f"{name} has encoded polylines, which have no times for their points. Give it as trips.")
-    count = pl.col("geometry").list.len()
-    if kind.name == "points" and frame.select((count > 1).any()).item():
-        step = _interval(interval_s, name, "has a whole trace in each row")
-        frame = frame.with_columns(timestamp=pl.col("timestamp") + pl.int_ranges(count) * step)
-        frame = frame.explode("geometry", "timestamp", empty_as_null=True)
-        position = pl.col("geometry")
-    else:
-        position = pl.when(count == 1).then(pl.col("geometry").list.first())
-    return frame.with_columns(lon=position.arr.get(0), lat=position.arr.get(1)).drop("geometry")
+    times, count, position = pl.col("timestamp"), pl.col("geometry").list.len(), _point("geometry")
+    has_times = frame.schema.get("timestamp") == pl.List
+    if has_times or (kind.name == "points" and frame.select((count > 1).any()).item()):
+        if not has_times:
+            times += pl.int_ranges(count) * _interval(interval_s, name, "has a whole trace in each row")
+        times = pl.when(times.list.len() == count).then(times).otherwise(pl.lit(None, pl.Float64).repeat_by(count))
+        frame = frame.with_columns(timestamp=times).explode("geometry", "timestamp", empty_as_null=True)
+        frame, position = frame.with_columns(_or("trip_id", _or("id"))) if "id" in frame else frame, pl.col("geometry")
+    frame = _at(frame.drop("lat", "lon", strict=False), "", position).drop("geometry")
+    return frame.drop("id", "polyline", strict=False) if kind.name == "points" else frame
 
 
 def _durations(frame: pl.DataFrame, name: str, interval_s: float | None) -> pl.DataFrame:
     if "arrive_at" in frame:
-        frame = _fill(frame, "duration_s", pl.col("arrive_at") - pl.col("depart_at")).drop("arrive_at")
+        return frame.with_columns(_or("duration_s", pl.col("arrive_at") - pl.col("depart_at"))).drop("arrive_at")
     if "duration_s" in frame:
         return frame
     lack = "lacks the column duration_s (or arrive_at), which a trips table needs"
-    if "geometry" not in frame:
-        raise InputError(f"{name} {lack}.")
-    steps = pl.col("geometry").list.len().cast(pl.Float64) - 1
-    return frame.with_columns(duration_s=steps * _interval(interval_s, name, lack))
+    step = _interval(interval_s if "geometry" in frame else None, name, lack)
+    return frame.with_columns(duration_s=(pl.col("geometry").list.len().cast(pl.Float64) - 1) * step)
 
 
 def _interval(interval_s: float | None, name: str, problem: str) -> float:
     if interval_s is None:
-        raise InputError(
-            f"{name} {problem}. If its positions were taken at a fixed rate, "
-            "give the seconds between them, such as --set sample_interval_s=15."
-        )
+        advice = "give the seconds between them, such as --set sample_interval_s=15"
+        raise InputError(f"{name} {problem}. If it lists positions that were taken at a fixed rate, {advice}.")
     return interval_s

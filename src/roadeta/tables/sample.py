@@ -12,6 +12,7 @@ from roadeta.tables.header import Wanted
 from roadeta.tables.kinds import KINDS
 from roadeta.tables.period import period
 from roadeta.tables.read import list_parts, read_chunks
+from roadeta.tables.shapes import Centre
 
 MAX_FILES = 1_000
 MAX_ROWS = 10_000_000
@@ -24,7 +25,7 @@ class Sample:
     """What was seen of one kind of input, between `since` and `until`."""
 
     kind: str
-    columns: dict[str, str]  # our name for each column of the first file, and its own
+    columns: dict[str, str]  # our name for each column of the first file read, and its own
     files: int
     is_whole: bool  # every row was read
     rows: int
@@ -36,7 +37,7 @@ class Sample:
     notes: list[str]
 
 
-def take_sample(source: Source, kind: str, settings: Settings, zone: str) -> Sample:
+def take_sample(source: Source, kind: str, settings: Settings, zone: str, centre: Centre | None = None) -> Sample:
     """Read up to `MAX_ROWS` rows of up to `MAX_FILES` files, the last file first. `zone` is the place's."""
     parts = list_parts(source)
     chosen = parts[:: -(len(parts) // (MAX_FILES + 1) + 1)]
@@ -46,8 +47,9 @@ def take_sample(source: Source, kind: str, settings: Settings, zone: str) -> Sam
     quarters, runs, notes, dropped = [], [], [], Counter[str]()
     vehicles: set[str] = set()
     rows = rows_read = 0
-    is_whole = len(chosen) == len(parts)
-    for table in read_chunks(chosen, kind, settings, settings.timezone or zone, settings.attribute):
+    is_whole, set_aside = len(chosen) == len(parts), dict[str, str]()
+    reading = kind, settings, settings.timezone or zone, settings.attribute
+    for table in read_chunks(chosen, *reading, centre=centre, set_aside=set_aside):
         if rows_read >= MAX_ROWS:
             is_whole = False
             break
@@ -63,7 +65,8 @@ def take_sample(source: Source, kind: str, settings: Settings, zone: str) -> Sam
 
     wanted = Wanted.of(KINDS[kind], settings, settings.attribute)
     plain_names = {attribute_column(name): name for name in settings.attribute}
-    found = wanted.find(formats.header_of(parts[0], wanted, settings))
+    readable = next(part for part in chosen if formats.name_of(part) not in set_aside)
+    found = wanted.find(formats.header_of(readable, wanted, settings))
     return Sample(
         kind=kind,
         columns={plain_names.get(ours, ours): theirs for ours, theirs in found.items()},

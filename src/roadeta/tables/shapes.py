@@ -1,4 +1,6 @@
-"""Reads lines and points in any common spelling as lists of `[lon, lat]`."""
+"""Reads lines, points and areas in any common spelling."""
+
+import json
 
 import numpy as np
 import polars as pl
@@ -6,21 +8,36 @@ import polars as pl
 from roadeta.core.arrays import Array, pointers
 from roadeta.tables.cells import refuse_long_routes, text
 
+Centre = tuple[float, float]  # of the map: lat, lon
+
 LINE = pl.List(pl.Array(pl.Float64, 2))
+_SCALES = (1e6, 1e7, 2**31 / 180, 3.6e6)  # microdegrees, most trackers' unit, FIT's semicircles, milliseconds of arc
+_REGION = 2.0  # degrees from the centre within which a position may well be meant
+_SWAPPED = pl.concat_arr(pl.element().arr.get(1), pl.element().arr.get(0))
+_PAIR = r"^[(\[]?\s*(-?\d+\.\d+)\s*[,; ]\s*(-?\d+\.\d+)\s*[)\]]?$"
 
 
 def line(cells: pl.Series) -> pl.Series:
     """WKT, WKB, GeoJSON, or a list of positions, as text or not. A point is a line of one position."""
     if cells.dtype == pl.Struct and "coordinates" in cells.struct.fields:
         cells = cells.struct.field("coordinates")
-    if cells.dtype == LINE:
-        lines = cells
-    elif isinstance(cells.dtype, pl.List | pl.Array):
-        lines = _from_lists(cells) if cells.dtype.inner.is_nested() else pl.Series([None] * len(cells), dtype=LINE)
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        lines = cells if cells.dtype == LINE else _from_lists(cells)
     else:
         lines = _from_shapes(_parse(cells))
     refuse_long_routes(lines)
     return lines
+
+
+def outline(cells: pl.Series) -> pl.Series:
+    """A line or an area as WKB in degrees, from any spelling that `line` takes."""
+    import shapely
+
+    if cells.dtype.is_nested():
+        cells = pl.Series([cell and json.dumps(cell) for cell in cells.to_list()], dtype=pl.String, strict=False)
+    shapes = shapely.force_2d(_parse(cells))
+    is_usable = (shapely.get_dimensions(shapes) > 0) & (np.abs(shapely.bounds(shapes)) <= [180, 90, 180, 90]).all(1)
+    return pl.Series(shapely.to_wkb(np.where(is_usable, shapes, None)).tolist(), dtype=pl.Binary)
 
 
 def holds_positions(cells: pl.Series) -> bool:
@@ -30,9 +47,33 @@ def holds_positions(cells: pl.Series) -> bool:
     return cells.str.contains(r"\d[\s,]+-?\d").sum() * 2 > (cells.str.len_bytes() > 2).sum()
 
 
+def fit_to_map(frame: pl.DataFrame, centre: Centre, *, may_be_off: bool) -> dict[str, pl.Expr]:
+    """How to scale or swap a file's coordinates, in words and deed, judged by the middle of these rows.
+
+    Questions `may_be_off` the map, so theirs are swapped only if they are far off as written.
+    """
+
+    def away(lat_lon: Array) -> float:
+        return float(np.hypot(*((lat_lon - centre + 180) % 360 - 180)))
+
+    changes, names = {}, set(frame.columns)
+    for pair in [(f"{end}lat", f"{end}lon") for end in ("", "origin_", "dest_") if {f"{end}lat", f"{end}lon"} <= names]:
+        if np.abs(middle := np.array([frame[name][:1000].median() for name in pair], float)).max() > 1e5:
+            scale = _SCALES[np.argmin([away(middle / scale) for scale in _SCALES])]
+            if away(middle / scale) < _REGION:
+                changes[f"{' and '.join(pair)} are read as degrees × {scale:,.0f}"] = pl.col(pair) / scale
+    for name in sorted(names & {"geometry", "origin", "dest"}):
+        if frame[name].dtype == LINE and len(firsts := frame[name].list.first().drop_nulls()):
+            middle = np.median(firsts.to_numpy(), axis=0)
+            if away(middle[::-1]) > max(4 * away(middle), _REGION * may_be_off):
+                changes[f"{name} is read with latitude first"] = pl.col(name).list.eval(_SWAPPED)
+    return changes
+
+
 def _from_lists(cells: pl.Series) -> pl.Series:
-    position = pl.element().list
-    pair = pl.concat_arr(position.get(0, null_on_oob=True), position.get(1, null_on_oob=True))
+    if not getattr(cells.dtype, "inner", pl.Null).is_nested():  # each cell is one position
+        return line(cells.cast(pl.List(pl.Float64)).cast(pl.List(pl.String)).list.join(" "))
+    pair = pl.concat_arr(pl.element().list.get(index, null_on_oob=True) for index in (0, 1))
     return cells.cast(pl.List(pl.List(pl.Float64))).list.eval(pair)
 
 
@@ -43,20 +84,14 @@ def _parse(cells: pl.Series) -> Array:
         return shapely.from_wkb(cells.to_numpy(), on_invalid="ignore")
     if cells.dtype == pl.Object:
         cells = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
-    cells = text(cells).str.replace(r"^SRID=4326;", "")
+    cells = text(cells).str.replace(r"^SRID=4326;", "").str.replace(_PAIR, "POINT($1 $2)")
     is_list = cells.str.starts_with("[")
     geojson = '{"type":"LineString","coordinates":' + cells.str.replace_many(["(", ")"], ["[", "]"]) + "}"
     cells = geojson.zip_with(is_list, cells)
-    is_json = cells.str.starts_with("{").fill_null(False).to_numpy()
-    is_hex = cells.str.contains("^0[01]").fill_null(False).to_numpy()
-    values = cells.to_numpy()
     shapes = np.empty(len(cells), object)
-    for rows, parse in (
-        (is_json, shapely.from_geojson),
-        (is_hex, shapely.from_wkb),
-        (~is_json & ~is_hex, shapely.from_wkt),
-    ):
-        shapes[rows] = parse(values[rows], on_invalid="ignore")
+    for start, parse in ((r"^\{", shapely.from_geojson), ("^0[01]", shapely.from_wkb), ("^[A-Za-z]", shapely.from_wkt)):
+        rows = cells.str.contains(start).fill_null(False)
+        shapes[rows.to_numpy()] = parse(cells.filter(rows).to_numpy(), on_invalid="ignore")
     return shapes
 
 

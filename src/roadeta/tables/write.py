@@ -1,28 +1,31 @@
 """Writes tables so that a file appears whole or not at all, here or on S3. The ending picks the format."""
 
 import gzip
+import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path, PurePosixPath
+from tempfile import gettempdir
 from typing import Any
 
 import polars as pl
 import polars.selectors as cs
 
 from roadeta.core.errors import InputError
-from roadeta.tables.files import is_s3, s3
+from roadeta.tables.files import ending, is_s3, s3, scratch_folder
 from roadeta.tables.limits import MAX_SHEET_ROWS
+from roadeta.tables.text import FORMULA
 
 TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
 GEO_ENDINGS = (".gpkg", ".geojson")
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.f"
+_PIECE_ROWS = 250_000
 _SHEET_DIGITS = 10**15  # a spreadsheet rounds whole numbers from here on
-_SHEET_CELL_CHARS = 32_767
+_GEOPARQUET = {"version": "1.0.0", "primary_column": "geometry"}
 
 
 def check_out(path: str | Path | None, endings: Sequence[str] | None = TABLE_ENDINGS) -> None:
@@ -50,24 +53,23 @@ def atomic_path(path: str | Path, *, replace_folder: bool = False) -> Iterator[P
     A folder at `path` that holds anything is replaced only if `replace_folder` is set.
     """
     if is_s3(path):
-        with tempfile.TemporaryDirectory(prefix="roadeta-") as scratch:
-            draft = Path(scratch, PurePosixPath(path).name)
-            yield draft
-            _upload(draft, str(path).rstrip("/"))
+        with scratch_folder(Path(gettempdir()), path) as scratch:
+            yield (draft := scratch / PurePosixPath(path).name)
+            with s3(path) as store:
+                for file in filter(Path.is_file, [draft, *sorted(draft.rglob("*"))]):
+                    store.put_file(str(file), str(path).rstrip("/") + str(file).removeprefix(str(draft)))
         return
     target = Path(path).expanduser().resolve()
     if target.is_dir() and not replace_folder and any(target.iterdir()):
         raise InputError(f"{path} is a folder that is not empty. Name a new one.")
     # The nearest folder that exists is on the target's file system, and a failure leaves no new folders behind.
-    nearest = next(parent for parent in target.parents if parent.exists())
-    with tempfile.TemporaryDirectory(prefix=".roadeta-", dir=nearest) as scratch:
-        draft = Path(scratch, target.name)
-        yield draft
+    with scratch_folder(next(parent for parent in target.parents if parent.exists()), path) as scratch:
+        yield (draft := scratch / (Path(path).name if Path(path).suffix else target.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             shutil.copymode(target, draft)
         if target.is_dir() and draft.is_dir() and replace_folder:
-            target.rename(Path(scratch, f"{target.name}.old"))
+            target.rename(scratch / f"{target.name}.old")
         draft.replace(target)
 
 
@@ -76,95 +78,92 @@ def write_table(frame: pl.DataFrame, path: str | Path) -> None:
 
 
 def write_chunks(frames: Iterable[pl.DataFrame], path: str | Path) -> None:
-    """Write one or more frames with the same columns as one table, holding one at a time."""
-    check_out(path)
-    name = str(path).lower().removesuffix(".gz")
+    """Write one or more frames with the same columns as one table, holding one at a time.
+
+    A `geometry` of WKB, in degrees, is WKT in text. With one, the table may also be a map layer.
+    """
+    check_out(path, TABLE_ENDINGS + GEO_ENDINGS)
+    writers = {".parquet": _write_parquet, ".xlsx": _write_sheet, **dict.fromkeys(GEO_ENDINGS, _write_layer)}
     with atomic_path(path) as draft:
-        if name.endswith(".parquet"):
-            _write_parquet(iter(frames), draft)
-        elif name.endswith(".xlsx"):
-            _write_sheet(frames, draft)
-        else:
-            with gzip.open(draft, "wb", 6) if str(path).lower().endswith(".gz") else draft.open("wb") as stream:
-                for number, frame in enumerate(frames):
-                    for piece in frame.iter_slices(100_000) if frame.height else [frame]:
-                        stream.write(_as_text(piece, name, with_header=number == 0).encode())
-                        number += 1
+        writers.get(draft.suffix.lower(), _write_text)(iter(frames), draft)
 
 
 def write_geo(layers: Mapping[str, Any], path: str | Path) -> None:
     """Write GeoDataFrames as the layers of a GeoPackage. GeoJSON holds only the first."""
     check_out(path, GEO_ENDINGS)
     with atomic_path(path) as draft:
-        if str(path).lower().endswith(".geojson"):
-            name, layer = next(iter(layers.items()))
-            layer.to_file(draft, layer=name, driver="GeoJSON", use_arrow=True)
-        else:
-            for name, layer in layers.items():
-                layer.to_file(draft, layer=name, driver="GPKG", use_arrow=True)
+        for name in list(layers)[: 1 if draft.suffix.lower() == ".geojson" else None]:
+            layers[name].to_file(draft, layer=name, use_arrow=True)
 
 
-def _upload(draft: Path, url: str) -> None:
-    with s3(url) as store:
-        for file in sorted(draft.rglob("*")) if draft.is_dir() else [draft]:
-            if file.is_file():
-                store.put_file(str(file), url if file == draft else f"{url}/{file.relative_to(draft).as_posix()}")
+def _pieces(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Each is copied as it is written, so none may be large."""
+    return (piece for frame in frames for piece in (frame.iter_slices(_PIECE_ROWS) if frame.height else [frame]))
+
+
+def _write_layer(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    import pyogrio
+
+    layer = {"geometry_name": "geometry", "geometry_type": "Unknown", "crs": "EPSG:4326"}
+    for number, frame in enumerate(frames):
+        if frame.schema.get("geometry") != pl.Binary:
+            raise InputError(f"This table has no geometry to write as a layer. Use one of: {', '.join(TABLE_ENDINGS)}.")
+        pyogrio.write_arrow(_flat(_iso_times(frame)).to_arrow(), path, append=number > 0, **layer)
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
-    first, second = next(frames), next(frames, None)
-    if second is None:
-        first.write_parquet(path)
-        return
     import pyarrow.parquet as pq
 
-    schema = first.schema
-    with pq.ParquetWriter(path, first.clear().to_arrow().schema, compression="zstd", use_dictionary=False) as writer:
-        frames = chain([first, second], frames)
-        del first, second
-        for frame in frames:
-            if changed := [name for name, dtype in schema.items() if frame.schema[name] != dtype]:
+    first = next(frames)
+    schema = first.clear().to_arrow().schema
+    if first.schema.get("geometry") == pl.Binary:
+        columns = {"geometry": {"encoding": "WKB", "geometry_types": []}}
+        schema = schema.with_metadata({"geo": json.dumps(_GEOPARQUET | {"columns": columns})})
+    with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=False) as writer:
+        for frame in _pieces(chain([first], frames)):
+            if changed := [column for column, dtype in first.schema.items() if frame.schema[column] != dtype]:
                 raise InputError(f"The input files store {changed[0]} as different types. Use one at a time.")
             writer.write_table(frame.to_arrow())
 
 
-def _as_text(frame: pl.DataFrame, name: str, *, with_header: bool) -> str:
-    frame = _iso_times(frame)
-    if name.endswith((".jsonl", ".ndjson")):
-        return frame.write_ndjson()
-    # A spreadsheet would run a street called `=1+1`. Ids are the user's own, and must come back as they were given.
-    prose = cs.string() - cs.matches(r"(^|_)id$")
-    frame = _flat(frame.with_columns(prose.str.replace(r"^([=+@\t\r]|-[^\d.]|-.*[^\d.])", "'$1")))
-    return frame.write_csv(separator="\t" if name.endswith(".tsv") else ",", include_header=with_header)
+def _write_text(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    # A spreadsheet would run an id such as `=1+1`. The reader takes the added mark off again.
+    runs = cs.string().str.contains(f"^{FORMULA}") & ~cs.string().str.contains(r"^[-+]?\d+(\.\d+)?$")
+    protected = pl.when(runs).then("'" + cs.string()).otherwise(cs.string()).name.keep()
+    separator = {".csv": ",", ".tsv": "\t"}.get(ending(path))
+    with gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb") as stream:
+        for number, frame in enumerate(map(_as_text, _pieces(frames))):
+            if separator:
+                rows = _flat(frame).with_columns(protected).write_csv(separator=separator, include_header=not number)
+            stream.write((rows if separator else frame.write_ndjson()).encode())
 
 
-def _write_sheet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
     import xlsxwriter
 
     with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as workbook:
         sheet = workbook.add_worksheet()
         sheet.freeze_panes(1, 0)
+        sheet.add_write_handler(str, type(sheet).write_string)  # or some text would become formulas and links
         written = 0
         for frame in frames:
             if written + frame.height > MAX_SHEET_ROWS:
                 raise InputError(f"A sheet holds at most {MAX_SHEET_ROWS:,} rows. Write .parquet or .csv instead.")
-            rows = _flat(_iso_times(frame)).with_columns(cs.float().fill_nan(None)).iter_rows()
+            rows = _flat(_as_text(frame)).with_columns(cs.float().fill_nan(None)).iter_rows()
             for number, row in enumerate(rows if written else chain([frame.columns], rows), written + bool(written)):
-                for column, cell in enumerate(row):
-                    _write_cell(sheet, number, column, cell)
+                cells = [c if isinstance(c, int | float) and abs(c) < _SHEET_DIGITS else c and str(c) for c in row]
+                if sheet.write_row(number, 0, cells):
+                    raise InputError("A sheet's cell holds at most 32,767 characters. Write .csv instead.")
             written += frame.height
 
 
-def _write_cell(sheet: Any, row: int, column: int, cell: object) -> None:
-    """Never by `sheet.write`, which turns some text into formulas and links."""
-    if isinstance(cell, bool):
-        sheet.write_boolean(row, column, cell)
-    elif isinstance(cell, int | float) and abs(cell) < _SHEET_DIGITS:
-        sheet.write_number(row, column, cell)
-    elif cell is not None:
-        if len(str(cell)) > _SHEET_CELL_CHARS:
-            raise InputError(f"A sheet's cell holds at most {_SHEET_CELL_CHARS:,} characters. Write .csv instead.")
-        sheet.write_string(row, column, str(cell))
+def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    if frame.schema.get("geometry") == pl.Binary:
+        import shapely
+
+        wkt = shapely.to_wkt(shapely.from_wkb(frame["geometry"].to_numpy()), rounding_precision=7)
+        frame = frame.with_columns(geometry=pl.Series(wkt.tolist(), dtype=pl.String))
+    return _iso_times(frame)
 
 
 def _iso_times(frame: pl.DataFrame) -> pl.DataFrame:
@@ -175,5 +174,6 @@ def _iso_times(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """Lists as their items with spaces between, as the reader takes them."""
-    return frame.with_columns(cs.list().cast(pl.List(pl.String)).list.join(" "))
+    """Lists as their items with spaces between, as the reader takes them, and categories as plain text."""
+    lists, categories = cs.list().cast(pl.List(pl.String)), cs.categorical() | cs.enum()
+    return frame.with_columns(lists.list.join(" "), categories.cast(pl.String))
