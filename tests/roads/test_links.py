@@ -85,3 +85,18 @@ def test_rows_repeated_exactly_are_counted():
 def test_a_table_that_cannot_be_a_map_is_refused(links, message):
     with pytest.raises(InputError, match=message):
         network_from_links(links)
+
+
+def test_links_without_node_ids_join_where_their_ends_meet():
+    links = chain(3, to_lat=[0.00001, 0.001, 0.0]).drop("from_node", "to_node").rename({"link_id": "tmc"})
+    network = network_from_links(links.with_columns(miles=0.5))
+    starts, ends = by_link(network, network.from_node), by_link(network, network.to_node)
+    assert (ends[0] == starts[1], ends[1] == starts[2]) == (True, False)
+    assert by_link(network, network.length_m) == pytest.approx([804.672] * 3)
+
+
+def test_a_length_is_read_with_its_unit_or_quoted_but_never_replaced():
+    network = network_from_links(chain(length_m=["2013 m", "500m"]))
+    assert by_link(network, network.length_m) == [2013, 500]
+    with pytest.raises(InputError, match="'2 km' in data row 2"):
+        network_from_links(chain(length_m=["2013 m", "2 km"]))

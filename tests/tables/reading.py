@@ -16,8 +16,8 @@ POINTS = pl.DataFrame(
 )
 
 
-def read(source, kind="points", attributes=(), **settings):
-    return read_table(source, kind, Settings(**settings), ZONE, attributes)
+def read(source, kind="points", attributes=(), centre=None, **settings):
+    return read_table(source, kind, Settings(**settings), ZONE, attributes, centre=centre)
 
 
 def is_the_points(source, **settings):

@@ -48,3 +48,12 @@ def test_an_s3_object_that_changed_is_fetched_again(s3_bucket):
 def test_a_missing_s3_object_is_refused(s3_bucket):
     with pytest.raises(InputError, match="No such file"):
         read(f"{s3_bucket}/a.csv")
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    saved(tmp_path, CSV, "archive/a.csv")
+    saved(tmp_path, CSV, "logs [May]/b.csv")
+    (tmp_path / "logs [May]/old").symlink_to(tmp_path / "archive")
+    (tmp_path / "archive/loop").symlink_to(tmp_path / "logs [May]")
+    assert list_files(tmp_path / "logs [May]") == [f"{tmp_path}/logs [May]/{name}" for name in ("b.csv", "old/a.csv")]
+    assert list_files(tmp_path / "logs [May]/*.csv") == [f"{tmp_path}/logs [May]/b.csv"]

@@ -9,6 +9,8 @@ import shapely
 import xlsxwriter
 
 from roadeta import InputError
+from roadeta.core.settings import Settings
+from roadeta.tables.read import detect_kind
 from tests.tables.reading import NOON, POINTS, ZONE, is_the_points, read, saved
 
 WRITERS = {
@@ -121,3 +123,27 @@ def test_pandas_lists_with_gaps_are_read():
 def test_something_that_is_no_table_is_refused():
     with pytest.raises(InputError, match="not a dict"):
         read({"lat": [1]})
+
+
+def gpx(*tracks):
+    point = '<trkpt lat="52.5" lon="13.25"><time>2024-05-31T12:0{}:00</time></trkpt>'
+    body = "".join(f"<trk><trkseg>{''.join(map(point.format, minutes))}</trkseg></trk>" for minutes in tracks)
+    return f'<?xml version="1.0"?><gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">{body}</gpx>'
+
+
+def test_gpx_tracks_are_in_utc_and_one_vehicles_unless_they_overlap(tmp_path):
+    frame = read(saved(tmp_path, gpx([3, 4], [6]), "van.gpx")).frame
+    assert frame.select("vehicle_id", "timestamp", "lat", "lon").rows() == [
+        ("van", NOON + seconds, 52.5, 13.25) for seconds in (0, 60, 180)
+    ]
+    assert read(saved(tmp_path, gpx([3, 5], [4]), "vans.gpx")).frame["vehicle_id"].n_unique() == 2
+
+
+@pytest.mark.parametrize("corner", ["", "Time"])
+def test_a_feed_with_a_column_for_each_link_is_read_once_its_unit_is_given(tmp_path, corner):
+    path = saved(tmp_path, f"Sensor report\n{corner},007,1011\n2024-05-31 14:03,50,25\n2024-05-31 14:08,,10\n")
+    with pytest.raises(InputError, match=r"columns.speed_kmh=\*"):
+        read(path, "feed")
+    rows = read(path, "feed", columns={"speed_kmh": "*"}).frame.select("timestamp", "link_id", "speed_kmh").rows()
+    assert rows == [(NOON, "007", 50), (NOON, "1011", 25), (NOON + 300, "1011", 10)]
+    assert detect_kind(path, Settings(columns={"speed_mph": "*"})) == "feed"

@@ -43,3 +43,8 @@ def test_a_time_column_that_says_utc_is_utc():
 def test_a_column_can_be_one_of_ours_and_an_attribute():
     frame = read(POINTS.with_columns(ignition=pl.lit("on")), attributes=["ignition", "absent"]).frame
     assert frame.select(pl.selectors.contains("ignition", "absent")).row(0) == (True, "on")
+
+
+def test_a_header_with_more_spaces_than_commas_is_shown_split_at_its_commas(tmp_path):
+    with pytest.raises(InputError, match="'Time of the first fix', 'North in degrees'"):
+        read(saved(tmp_path, "Time of the first fix,North in degrees\n2024-05-31 14:03,52\n"))

@@ -4,14 +4,19 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from roadeta import InputError
+from roadeta.core.observations import attribute_column
 from roadeta.core.settings import Settings
 from roadeta.tables.read import detect_kind, read_chunks, read_table
+from roadeta.tables.sample import take_sample
 from tests.tables.reading import CSV, NOON, POINTS, ZONE, queries, read, saved
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_chunks_are_bounded_in_order_and_add_up_to_the_table(tmp_path, ending):
-    frame = queries(id=[f"{n:03}" for n in range(25)], nodes=["1 2"] * 25, depart_at=["2024-05-31"] * 24 + ["soon"])
+    frame = queries(
+        id=[f"{n:03}" for n in range(25)], nodes=["1 2"] * 25, depart_at=["2024-05-31 08:00"] * 24 + ["soon"]
+    )
     getattr(frame, f"write_{ending}")(path := tmp_path / f"a.{ending}")
     chunks = list(read_chunks(path, "queries", Settings(), ZONE, rows=10))
     assert [chunk.frame.height for chunk in chunks] == [10, 10, 5]
@@ -38,13 +43,42 @@ def test_each_file_without_ids_is_its_own_vehicle(tmp_path):
     assert "cab7" in vehicles
 
 
+def test_folders_give_the_columns_in_their_names(tmp_path):
+    for name in ("vehicle_id=V%201/day=1/a.csv", "vehicle_id=V%201/day=2/a.csv", "vehicle_id=007/kind=van/a.csv"):
+        saved(tmp_path, CSV.replace("vehicle_id", "unused"), name)
+    frame = read(tmp_path, attributes=["kind"]).frame
+    assert frame["vehicle_id"].to_list() == ["007"] * 2 + ["V 1"] * 4
+    assert frame[attribute_column("kind")].to_list() == ["van"] * 2 + [None] * 4
+
+
+@pytest.mark.parametrize("bad", ["", "\n", "<html>Sign in</html>", "timestamp,lat\n1717156980,52\n"])
+def test_bad_logs_among_good_ones_are_set_aside_named_and_counted(tmp_path, bad):
+    first, _, last = (saved(tmp_path, text, f"{n}.csv") for n, text in enumerate([bad, CSV, bad]))
+    table = read(tmp_path)
+    assert table.frame.select(POINTS.columns).equals(POINTS)
+    assert table.dropped == {"points: files that cannot be read": 2}
+    assert [str(file) in note for file, note in zip([first, last], table.notes, strict=True)] == [True, True]
+    assert (detect_kind(tmp_path, Settings()), detect_kind(first, Settings(), default="feed")) == ("points", "feed")
+    assert take_sample(tmp_path, "points", Settings(), ZONE).columns["lat"] == "lat"
+    with pytest.raises(InputError, match=r"0\.csv"):
+        read([first, last])
+
+
+def test_a_doubt_or_a_file_of_questions_is_never_set_aside(tmp_path):
+    good = saved(tmp_path, CSV, "a.csv")
+    with pytest.raises(InputError, match="date_order"):
+        read([good, saved(tmp_path, CSV.replace("2024-05-31", "01/02/2024"), "b.csv")])
+    with pytest.raises(InputError, match=r"a\.csv lacks"):
+        read([saved(tmp_path, "id,lat,lon\n1,2,3\n", "c.csv"), good], "places")
+
+
 def test_a_file_that_is_named_twice_is_read_once(tmp_path):
     assert read([saved(tmp_path, CSV), tmp_path]).frame.height == 2
 
 
 def test_an_empty_table_can_be_allowed():
     frame = read_table(POINTS.clear(), "points", Settings(), ZONE, allow_empty=True).frame
-    assert frame.schema == POINTS.schema
+    assert dict(frame.schema) == dict(POINTS.schema)
 
 
 @pytest.mark.parametrize(

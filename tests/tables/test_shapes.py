@@ -2,7 +2,8 @@ import polars as pl
 import pytest
 import shapely
 
-from tests.tables.reading import column, queries, read
+from roadeta import InputError
+from tests.tables.reading import NOON, POINTS, column, queries, read
 
 POSITIONS = [[13.0, 52.0], [13.5, 52.25], [14.0, 53.0]]
 LINE = shapely.LineString(POSITIONS)
@@ -42,3 +43,32 @@ def test_a_polyline_column_of_coordinates_is_a_geometry():
 
 def test_an_encoded_polyline_stays_even_if_it_starts_with_a_bracket():
     assert column("polyline", ["[[_p~iF~ps|U", "\\@]"]) == ["[[_p~iF~ps|U", "\\@]"]
+
+
+BERLIN = (52.4, 13.3)
+
+
+@pytest.mark.parametrize("cell", ["POINT({} {})", "{}, {}", "({},{})", "[{}, {}]"])
+@pytest.mark.parametrize("position", [(52.5, 13.25), (13.25, 52.5)])
+def test_the_map_settles_the_order_of_a_position_in_one_cell(cell, position):
+    points = pl.DataFrame({"timestamp": [NOON], "position": cell.format(*position)})
+    assert read(points, centre=BERLIN).frame.select("lat", "lon").row(0) == (52.5, 13.25)
+    ends = pl.DataFrame({"id": [1], "depart_at": NOON, "origin": cell.format(*position), "dest": [list(position)]})
+    assert read(ends, "queries", centre=BERLIN).frame.select("origin_lat", "dest_lon").row(0) == (52.5, 13.25)
+
+
+def test_a_question_just_off_the_map_is_not_mirrored_onto_it():
+    alexandria = pl.DataFrame({"id": [1], "geometry": "POINT(29.95 31.2)"})
+    assert read(alexandria, "places", centre=(30.05, 31.25)).frame["lat"].item() == 31.2
+
+
+@pytest.mark.parametrize("scale", [1e6, 1e7, 2**31 / 180])
+def test_the_map_settles_the_scale_of_degrees(scale):
+    table = read(POINTS[:1].with_columns((pl.col("lat", "lon") * scale).cast(int)), centre=BERLIN)
+    assert table.frame.select("lat", "lon").row(0) == pytest.approx((52.5, 13.25))
+    assert "degrees ×" in table.notes[0]
+
+
+def test_projected_metres_are_not_taken_for_scaled_degrees():
+    with pytest.raises(InputError, match="in degrees"):
+        read(POINTS.with_columns(lat=5_820_000, lon=390_000), centre=BERLIN)

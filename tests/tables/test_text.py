@@ -107,10 +107,17 @@ def test_unquoted_decimal_commas_between_commas_are_refused(tmp_path):
         read(saved(tmp_path, CSV.replace(".", ",")))
 
 
+@pytest.mark.parametrize("remark", ['12" pipe', '"12" pipe"', '"Big" Joe', 'a 2" by 4" beam'])
+def test_a_quote_inside_a_cell_is_just_a_character(tmp_path, remark):
+    header, first, second = CSV.splitlines()
+    assert is_the_points(saved(tmp_path, f'remark,{header}\n{remark},{first}\n"two\nlines, 3""",{second}\n'))
+    assert is_the_points(saved(tmp_path, f"{header},remark\n{first},{remark}\n{second},{remark}\n"))
+
+
 @pytest.mark.parametrize("quotes", [1, 2])
-def test_stray_quotes_never_swallow_rows(tmp_path, quotes):
-    with pytest.raises(InputError, match="stray quote"):
-        read(saved(tmp_path, CSV.replace(",2024", '",2024', quotes)))
+def test_a_quote_that_is_never_closed_swallows_no_rows(tmp_path, quotes):
+    with pytest.raises(InputError, match="never closed in the row '007,"):
+        read(saved(tmp_path, CSV.replace(",2024", ',"2024', quotes)))
 
 
 def test_a_row_past_the_limit_is_refused(tmp_path):
@@ -126,15 +133,3 @@ def test_ids_come_back_unchanged_wherever_blocks_end(tmp_path_factory, ids, bloc
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK_CHARS", block)
         assert read(saved(tmp_path_factory.mktemp("ids"), written.getvalue()), "places").frame["id"].to_list() == ids
-
-
-def test_json_keys_that_first_appear_late_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_CHARS", 10)
-    lines = '{"id": 1, "depart_at": 1e9, "nodes": [1]}\n\n{"id": "b", "depart_at": 1e9, "links": ["x"]}\n'
-    frame = read(saved(tmp_path, lines, "a.jsonl"), "queries").frame
-    assert frame.select("id", "nodes", "links").rows() == [("1", [1], None), ("b", None, ["x"])]
-
-
-def test_the_nan_that_python_writes_in_json_is_null(tmp_path):
-    path = saved(tmp_path, '{"id": "NaN", "lat": NaN, "lon": -Infinity}\n', "a.jsonl")
-    assert read(path, "places").frame.select("id", "lat", "lon").rows() == [("NaN", None, None)]

@@ -1,16 +1,29 @@
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import geopandas
 import polars as pl
 import pytest
+import shapely
 
 from roadeta import InputError
+from roadeta.core.errors import RoadetaError
 from roadeta.tables import write
 from roadeta.tables.times import local
-from roadeta.tables.write import TABLE_ENDINGS, atomic_path, check_out, write_chunks, write_geo, write_table
+from roadeta.tables.write import (
+    GEO_ENDINGS,
+    TABLE_ENDINGS,
+    atomic_path,
+    check_out,
+    write_chunks,
+    write_geo,
+    write_table,
+)
 from tests.tables.reading import NOON, ZONE, queries, read
 
-IDS = ["007", "=1+1", "1e5", "{=A1}", 'a,\t"b"']
+IDS = ["'=007", "=1+1", "1e5", "{=A1}", 'a,\t"b"']
 
 
 @pytest.mark.parametrize("ending", TABLE_ENDINGS)
@@ -29,9 +42,45 @@ def test_a_sheet_holds_no_formula_and_rounds_no_id(tmp_path):
     assert "<t>1372636858620000589</t>" in sheet
 
 
-def test_a_street_name_in_csv_cannot_run_as_a_formula(tmp_path):
-    write_table(pl.DataFrame({"name": ["=1+1", "@a", "-1+A1", "-12", "High St"]}), tmp_path / "a.csv")
-    assert (tmp_path / "a.csv").read_text().splitlines()[1:] == ["'=1+1", "'@a", "'-1+A1", "-12", "High St"]
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_an_id_in_csv_cannot_run_as_a_formula_and_comes_back_as_it_was(tmp_path, dtype):
+    ids = ["=1+1", "@a", "-1+A1", "+a", "'=a", "-12", "+4.5", "'s", "007"]
+    write_table(pl.DataFrame({"id": pl.Series(ids, dtype=dtype), "lat": -1.5, "lon": 1}), tmp_path / "a.csv")
+    written = pl.read_csv(tmp_path / "a.csv", infer_schema=False)["id"].to_list()
+    assert written == ["'=1+1", "'@a", "'-1+A1", "'+a", "''=a", *ids[5:]]
+    assert read(tmp_path / "a.csv", "places").frame["id"].to_list() == ids
+
+
+@pytest.mark.parametrize("ending", [*TABLE_ENDINGS, *GEO_ENDINGS])
+def test_a_geometry_is_written_in_each_formats_own_way(tmp_path, ending):
+    line = shapely.LineString([(13.1234567, 52), (14, 53)])
+    frame = queries(geometry=[None, line.wkb, None], status=pl.Series(["no_route", "ok", "ok"], dtype=pl.Categorical))
+    frame = frame.drop("nodes").with_columns(local(pl.col("depart_at"), ZONE))
+    write_chunks([frame.clear(), frame[:1], frame[1:]], path := tmp_path / f"a{ending}")
+    found = read(path, "queries").frame
+    assert found["geometry"].to_list() == [None, shapely.get_coordinates(line).tolist(), None]
+    assert found["depart_at"].to_list() == [NOON] * 3
+    if ending == ".csv":
+        assert "LINESTRING (13.1234567 52, 14 53)" in path.read_text()
+    if ending == ".parquet":
+        assert pl.read_parquet(path).equals(frame)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_gives_one_message_and_leaves_nothing(tmp_path):
+    with pytest.raises(RoadetaError, match=r"a\.csv: the disk is full"), atomic_path(tmp_path / "a.csv"):
+        Path("/dev/full").write_text("rows")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_rerun_clears_the_draft_of_a_killed_writer_but_not_of_a_live_one(tmp_path):
+    code = "import os, sys; from roadeta.tables.write import atomic_path\nwith atomic_path(sys.argv[1]): os._exit(9)"
+    with atomic_path(tmp_path / "live.csv") as draft:
+        draft.write_text("rows")
+        subprocess.run([sys.executable, "-c", code, tmp_path / "a.csv"], check=False)
+        assert len(list(tmp_path.iterdir())) == 2
+        write_table(pl.DataFrame({"id": [1]}), tmp_path / "a.csv")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "live.csv"]
 
 
 def test_more_rows_than_a_sheet_holds_are_refused(tmp_path):

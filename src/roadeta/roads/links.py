@@ -13,6 +13,7 @@ from roadeta.roads.raw import Lines, RawMap, distinct_tags
 from roadeta.roads.rules import FERRIES, NEVER_DRIVEN, PATHS, ROADS, WAY_KEYS
 from roadeta.tables.shapes import LINE
 
+SAME_NODE_M = 2.0  # coordinates rounded to five decimals can differ by 1.6 m; carriageways lie further apart
 OPTIONAL: dict[str, Any] = {
     "way_id": pl.Int64,
     "link_id": pl.String,
@@ -23,7 +24,9 @@ OPTIONAL: dict[str, Any] = {
 
 
 def read_links(links: pl.DataFrame) -> RawMap:
-    """`links` has both ends' nodes and positions, any of `OPTIONAL`, and any OSM tags."""
+    """`links` has both ends' positions and maybe their nodes, any of `OPTIONAL`, and any OSM tags."""
+    if not {"from_node", "to_node"} <= set(links.columns):
+        links = _with_nodes(links)
     links = links.with_columns(
         (pl.col(name) if name in links.columns else pl.lit(None)).cast(kind).alias(name)
         for name, kind in OPTIONAL.items()
@@ -43,6 +46,22 @@ def read_links(links: pl.DataFrame) -> RawMap:
     numbers, tags = distinct_tags(usable, WAY_KEYS)
     ways = _shapes(usable)._replace(table=usable.select("way_id", "link_id", "name", "length_m", tags=numbers))
     return RawMap(ways, tags, directed=True, merge=False, dropped=dropped)
+
+
+def _with_nodes(links: pl.DataFrame) -> pl.DataFrame:
+    """Ends within `SAME_NODE_M` of each other are one node. Nodes are numbered from 1, from south to north."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    ends = np.vstack([links.select(f"{end}_lat", f"{end}_lon").to_numpy() for end in ("from", "to")])
+    places, place = np.unique(ends, axis=0, return_inverse=True)
+    lat, lon = np.radians(places).T
+    on_sphere = np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    pairs = KDTree(on_sphere).query_pairs(SAME_NODE_M / earth.EARTH_RADIUS_M, output_type="ndarray")
+    _, node = connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (len(places),) * 2), directed=False)
+    from_node, to_node = node[place].astype(np.int64).reshape(2, -1) + 1
+    return links.with_columns(from_node=from_node, to_node=to_node)
 
 
 def _known_classes(highway: pl.Expr) -> pl.Expr:

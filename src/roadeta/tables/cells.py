@@ -90,9 +90,8 @@ def number(cells: pl.Series, mark_for: Callable[[str], DecimalMark], unit: str =
         return _finite(plain)
     cells = _tidy(cells).str.replace(rf"(?i)(\d)\s*({_UNITS.get(unit, unit)})$", "$1")
     doubtful = cells.str.contains(_EITHER_MARK)
-    has_comma = cells.str.contains(_PROOF["comma"]) & ~doubtful
-    if doubtful.any() and mark_for(cells.filter(doubtful)[0]) == "comma":
-        has_comma |= doubtful
+    is_comma_meant = doubtful.any() and mark_for(cells.filter(doubtful)[0]) == "comma"
+    has_comma = (cells.str.contains(_PROOF["comma"]) & ~doubtful) | (doubtful & is_comma_meant)
     by_comma = cells.str.replace_many([".", ","], ["", "."])
     by_point = cells.str.replace_all(",", "").zip_with(cells.str.contains(_PROOF["point"]) | doubtful, cells)
     return _finite(by_comma.zip_with(has_comma, by_point).cast(pl.Float64, strict=False))
@@ -145,11 +144,8 @@ def keys(cells: pl.Series) -> pl.Series:
     """Lists of link ids. Spaces separate them only in a cell that has no other separator, and no quotes."""
     if not cells.dtype.is_nested():
         cell = pl.lit(text(cells)).str.strip_chars("[]{}")
-        ids = (
-            pl.when(cell.str.contains(r"""[,;|"']"""))
-            .then(cell.str.extract_all(r""""[^"]*"|'[^']*'|[^\s,;|"'][^,;|]*"""))
-            .otherwise(cell.str.extract_all(r"\S+"))
-        )
+        separated = cell.str.extract_all(r""""[^"]*"|'[^']*'|[^\s,;|"'][^,;|]*""")
+        ids = pl.when(cell.str.contains(r"""[,;|"']""")).then(separated).otherwise(cell.str.extract_all(r"\S+"))
         cells = pl.select(ids.list.eval(pl.element().str.strip_chars("\"'"))).to_series()
     return each(cells, key, pl.String())
 
@@ -161,9 +157,7 @@ def refuse_long_routes(lists: pl.Series) -> None:
 
 def each(lists: pl.Series, read: Callable[[pl.Series], pl.Series], dtype: pl.DataType) -> pl.Series:
     """Read every element of every list. A list with an element that cannot be read is null."""
-    if lists.dtype == pl.Array:
-        lists = lists.arr.to_list()
-    refuse_long_routes(lists)
+    refuse_long_routes(lists := lists.arr.to_list() if lists.dtype == pl.Array else lists)
     if lists.dtype == pl.List(pl.Int64) and not dtype.is_float():
         lists = lists.cast(pl.List(dtype))
     else:

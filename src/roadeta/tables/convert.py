@@ -68,15 +68,11 @@ def _refuse_doubtful_times(cells: pl.Series, seconds: Array, ours: str) -> None:
         raise InputError("a spreadsheet has rounded these times to six digits. Export them again, with every digit")
     is_small = re.fullmatch(r"\d+(\.\d+)?", first) and 0 < float(first) < EARLIEST_NUMBER and np.isnan(seconds).all()
     if is_small or (re.fullmatch(_YEAR_TO_MINUTE, first) and int(first) > time.time() + _YEARS_AHEAD_S):
-        raise InputError(
-            f"{first} may be a date without separators, a time of day, a spreadsheet's day number or Unix time. "
-            "Write the column as 2024-05-31 14:03"
-        )
+        doubt = "may be a date without separators, a time of day, a spreadsheet's day number or Unix time"
+        raise InputError(f"{first} {doubt}. Write the column as 2024-05-31 14:03")
     if ours in _NEED_A_CLOCK and re.fullmatch(_DAY, first) and not cells.cast(pl.String).str.contains(":").any():
-        raise InputError(
-            f"{first!r} has no time of day. Add one or, if another column holds it, "
-            f"give --set 'columns.date={cells.name}' --set columns.{ours}=THAT_COLUMN"
-        )
+        advice = f"give --set 'columns.date={cells.name}' --set columns.{ours}=THAT_COLUMN"
+        raise InputError(f"{first!r} has no time of day. Add one or, if another column holds it, {advice}")
 
 
 @dataclass
@@ -91,17 +87,13 @@ class Converter:
     notes: dict[str, str]  # gets the first on each topic
     rows_before: int = 0
     now: float = field(default_factory=time.time)
-    polyline_is_geometry: bool | None = None
     changes: dict[str, pl.Expr] = field(default_factory=dict)
 
     def convert(self, batch: pl.DataFrame) -> pl.DataFrame:
         """The batch with `bad_time` added."""
         kind, columns = self.wanted.kind.name, typed_columns(batch, self.wanted, self.name)
-        if "polyline" in columns and "geometry" not in columns:
-            if self.polyline_is_geometry is None:
-                self.polyline_is_geometry = holds_positions(columns["polyline"][1])
-            if self.polyline_is_geometry:
-                columns["geometry"] = "line", columns.pop("polyline")[1]
+        if "polyline" in columns and "geometry" not in columns and holds_positions(columns["polyline"][1]):
+            columns["geometry"] = "line", columns.pop("polyline")[1]
 
         converted, bad_time = {}, np.zeros(batch.height, bool)
         for ours, (type_, cells) in columns.items():
@@ -118,7 +110,7 @@ class Converter:
                 if type_ == "time" or ours.startswith(("service_", "travel_s", "travel_min")):  # null would mean none
                     bad_time |= lost.to_numpy()
         frame = pl.DataFrame(converted | {"bad_time": pl.Series(bad_time)})
-        if kind == "trips" and "arrive_at" in columns:
+        if kind == "trips" and "arrive_at" in columns and (frame["arrive_at"] < frame["depart_at"]).any():
             frame = self._past_midnight(frame, batch[self.wanted.find(batch.columns)["arrive_at"]])
         if self.centre and not self.rows_before:
             self.changes = fit_to_map(frame, self.centre, may_be_off=self.wanted.kind.keeps_rows)
@@ -149,20 +141,16 @@ class Converter:
         seconds = read_times(cells, self._zone_of(cells), self.spelling.order_for, now)
         if (at_clock_change := seconds == AT_CLOCK_CHANGE).any():
             seconds[at_clock_change] = nan
-            self.notes[f"{self.name} {cells.name} clock"] = (
-                f"{self.name}, column {cells.name!r}: a clock change in {self.zone} skips or repeats some local "
-                "times, so their rows cannot be used. Times with an offset avoid this."
-            )
+            problem = f"a clock change in {self.zone} skips or repeats some local times, so their rows cannot be used"
+            self._note(cells, problem, ". Times with an offset avoid this.")
         if not self.rows_before and not isinstance(cells.dtype, pl.Datetime):
             _refuse_doubtful_times(cells, seconds, ours)
         return pl.Series(seconds, nan_to_null=True)
 
     def _past_midnight(self, trips: pl.DataFrame, arrivals: pl.Series) -> pl.DataFrame:
         """A time of day that is over 12 hours before the departure's is on the next day."""
-        is_early = (trips["arrive_at"] < trips["depart_at"] - 12 * 3600).fill_null(False)
-        if not is_early.any():
-            return trips
-        is_early &= read.text(arrivals).str.contains(rf"{_TIME_OF_DAY}|^1899|^\d{{4,6}}$")
+        is_clock = read.text(arrivals).str.contains(rf"{_TIME_OF_DAY}|^1899|^\d{{4,6}}$")
+        is_early = is_clock & (trips["arrive_at"] < trips["depart_at"] - 12 * 3600)
         clocks = trips.select(local(pl.col("arrive_at"), zone := self._zone_of(arrivals)).dt.replace_time_zone(None))
         next_day = read_times(clocks.to_series().dt.offset_by("1d"), zone, self.spelling.order_for)
         return trips.with_columns(arrive_at=pl.when(is_early).then(next_day).otherwise("arrive_at"))
@@ -175,11 +163,11 @@ class Converter:
         if lost.any():
             example = cells.slice(row := lost.arg_true()[0], 1)
             shown = str((example.cast(pl.String) if cells.dtype.is_temporal() else example).to_list()[0])[:60]
-            note = (
-                f"{self.name}, column {cells.name!r}: some cells cannot be read, "
-                f"the first being {shown!r} in data row {self.rows_before + row + 1:,}."
-            )
+            where = f", the first being {shown!r} in data row {self.rows_before + row + 1:,}."
+            self._note(cells, "some cells cannot be read", where)
             if is_fatal:
-                raise InputError(" ".join([*self.notes.values(), note, "Correct it, or leave it empty."]))
-            self.notes.setdefault(f"{self.name} {cells.name}", note)
+                raise InputError(" ".join([*self.notes.values(), "Correct it, or leave it empty."]))
         return lost
+
+    def _note(self, cells: pl.Series, problem: str, detail: str) -> None:
+        self.notes.setdefault(topic := f"{self.name}, column {cells.name!r}: {problem}", topic + detail)

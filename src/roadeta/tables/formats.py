@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
-from roadeta.tables import files, records, text
+from roadeta.tables import files, text
 from roadeta.tables.header import EVERY_LINK, INDEX_NAMES, Opened, Wanted, choose, find_header, plain
 from roadeta.tables.limits import MAX_COLUMNS, MAX_TITLE_ROWS, MAX_WHOLE_BYTES
 
@@ -27,19 +30,13 @@ def batches(part: Any, wanted: Wanted, settings: Settings, rows: int) -> Iterato
         if not own:
             return
         found = wanted.require([*own, *in_folders], name_of(part))
-        in_folders = {key: value for key, value in in_folders.items() if key in found.values()}
-        is_wide, has_rows = found.get("link_id") == EVERY_LINK, False
-        if is_wide and len(set(own)) < len(own):
-            raise InputError(f"{name_of(part)} has two columns for one link. Remove one.")
+        constants = {key: pl.lit(value, pl.String) for key, value in in_folders.items() if key in found.values()}
+        is_wide = found.get("link_id") == EVERY_LINK
+        size = max(1, rows // len(own)) if is_wide else rows
         for frame in read([name for name in own if is_wide or name in found.values()]):
-            for key, value in in_folders.items():
-                frame = frame.with_columns(pl.lit(value, pl.String).alias(key))
-            has_rows |= frame.height > 0
-            size = max(1, rows // len(own)) if is_wide else rows
-            for piece in frame.iter_slices(size) if frame.height > size else [frame] * bool(frame.height):
+            for piece in frame.iter_slices(size) if frame.height > size else [frame]:
+                piece = piece.with_columns(**constants) if constants else piece
                 yield _lengthened(piece, found) if is_wide else piece
-        if not has_rows:
-            yield _lengthened(frame, found) if is_wide else frame
 
 
 def header_of(part: Any, wanted: Wanted, settings: Settings) -> list[str]:
@@ -81,7 +78,7 @@ def _lengthened(wide: pl.DataFrame, found: dict[str, str]) -> pl.DataFrame:
 def _open_json(path: Path, wanted: Wanted, settings: Settings) -> Opened:
     with text.open_text(path, settings.encoding) as stream:
         is_layer = '"FeatureCollection"' in stream.read(4096)
-    return (_open_layer if is_layer else records.open_json)(path, wanted, settings)
+    return (_open_layer if is_layer else text.open_json)(path, wanted, settings)
 
 
 def _open_gtfs_realtime(path: Path, wanted: Wanted, settings: Settings) -> Opened:
@@ -91,39 +88,30 @@ def _open_gtfs_realtime(path: Path, wanted: Wanted, settings: Settings) -> Opene
     with text.open_bytes(path) as stream:
         message = FeedMessage.FromString(text.whole(stream, path))
     document = MessageToJson(message, preserving_proto_field_name=True, indent=None)
-    return records.open_document(document if message.entity else "", path, wanted, settings)
+    return text.open_document(document if message.entity else "", path, wanted, settings)
 
 
 def _open_parquet(path: Path, wanted: Wanted, settings: Settings) -> Opened:
-    import pyarrow.parquet as pq
-
     file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
-    schema = file.schema_arrow
-    if b"geo" in (schema.metadata or {}):
+    if b"geo" in ((schema := file.schema_arrow).metadata or {}):
         import geopandas
 
         return _open_frame(geopandas.read_parquet(path), wanted, settings)
 
     def read(columns: list[str]) -> Iterator[pl.DataFrame]:
-        with file:
-            tables = file.iter_batches(_PARQUET_ROWS, columns=columns, use_threads=False)
-            yield from map(_from_arrow, tables if file.metadata.num_rows else [schema.empty_table().select(columns)])
+        tables = file.iter_batches(_PARQUET_ROWS, columns=columns, use_threads=False)
+        return map(_from_arrow, tables if file.metadata.num_rows else [schema.empty_table().select(columns)])
 
     return Opened(schema.names, read)
 
 
 def _open_arrow(path: Path, wanted: Wanted, settings: Settings) -> Opened:
-    import pyarrow as pa
-
-    table = pa.ipc.open_file(path).read_all()
-    table.validate(full=True)
+    (table := pa.ipc.open_file(path).read_all()).validate(full=True)
     return Opened(table.column_names, lambda columns: [_from_arrow(table.select(columns))])
 
 
 def _from_arrow(table: Any) -> pl.DataFrame:
     """Polars knows no zone such as `+05:30`, and only the instants matter."""
-    import pyarrow as pa
-
     fields = [f.with_type(pa.timestamp(f.type.unit, "UTC")) if getattr(f.type, "tz", None) else f for f in table.schema]
     return pl.DataFrame(table.cast(pa.schema(fields)))
 
@@ -137,14 +125,10 @@ def _open_sheet(path: Path, wanted: Wanted, settings: Settings) -> Opened:
                 raise InputError(f"{path} unzips to over {MAX_WHOLE_BYTES:,} bytes, the limit. Save it as CSV.")
     book = fastexcel.read_excel(path)
     sheets = {name: book.load_sheet(name, header_row=None, dtypes="string").to_polars() for name in book.sheet_names}
-    found = {
-        name: find_header(cells[: MAX_TITLE_ROWS + 1].fill_null("").rows(), wanted) for name, cells in sheets.items()
-    }
-    name = choose({name: wanted.fit(header) for name, (header, _) in found.items()}, "sheet", str(path), settings)
-    header, data_row = found[name]
-    return Opened(
-        header, lambda columns: [text.named(text.without_empty_rows(sheets[name][data_row:]), header, columns)]
-    )
+    tops = {name: find_header(sheets[name][: MAX_TITLE_ROWS + 1].fill_null("").rows(), wanted) for name in sheets}
+    name = choose({name: wanted.fit(header) for name, (header, _) in tops.items()}, "sheet", str(path), settings)
+    header, data_row = tops[name]
+    return Opened(header, lambda columns: [text.named(text.filled(sheets[name][data_row:]), header, columns)])
 
 
 def _open_layer(path: Path, wanted: Wanted, settings: Settings) -> Opened:
@@ -170,12 +154,10 @@ def _open_gpx(path: Path, wanted: Wanted, settings: Settings) -> Opened:
 
 def _open_frame(frame: Any, wanted: Wanted, settings: Settings) -> Opened:
     if isinstance(frame, pl.DataFrame):
-        frame = frame if wanted.fit(frame.columns)[0] else records.as_rows(frame, wanted, name_of(frame), settings)
+        frame = frame if wanted.fit(frame.columns)[0] else text.as_rows(frame, wanted, name_of(frame), settings)
         return Opened(frame.columns, lambda _: [frame])
     if isinstance(frame, pl.LazyFrame):
-        return Opened(
-            frame.collect_schema().names(), lambda names: [frame.select(pl.selectors.by_name(names)).collect()]
-        )
+        return Opened(list(frame.collect_schema()), lambda names: [frame.select(cs.by_name(names)).collect()])
     import pandas as pd
 
     if not isinstance(frame, pd.DataFrame):
@@ -185,9 +167,7 @@ def _open_frame(frame: Any, wanted: Wanted, settings: Settings) -> Opened:
     if getattr(frame, "active_geometry_name", None) and "geometry" not in frame.columns:
         frame = frame.rename_geometry("geometry")
     frame = frame.rename(columns=str)
-    return Opened(
-        list(frame.columns), lambda names: [pl.DataFrame({name: _from_pandas(frame[name]) for name in names})]
-    )
+    return Opened(list(frame), lambda names: [pl.DataFrame({name: _from_pandas(frame[name]) for name in names})])
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -198,8 +178,6 @@ def _from_pandas(column: Any) -> pl.Series:
         column = column.dt.tz_convert("UTC")
     if column.dtype != object:
         return pl.Series(column)
-    import pyarrow as pa
-
     with suppress(pa.ArrowException, OverflowError):
         if not any(hasattr(cell, "tzinfo") for cell in column.dropna().head(1)):
             return pl.Series(pa.array(column, from_pandas=True))

@@ -20,9 +20,9 @@ def guarded_settings(config: str | Path | None = None, **flags: Any) -> Settings
     for key, out in named:
         for other, name in named if key in OUTPUTS else ():
             if other != key and (_real(out) == _real(name) if other in OUTPUTS else _is_among(out, name)):
-                raise InputError(f"`{key}` is {out}, which is, or lies among, `{other}` ({name}). Write elsewhere.")
+                raise InputError(f"`{key}` ({out}) is, or lies among, `{other}` ({name}). Write to another file.")
         if key in OUTPUTS and any(Path(folder, "MLmodel").exists() for folder in _real(out).parents):
-            raise InputError(f"`{key}` is {out}, which lies in the folder of a model. Write elsewhere.")
+            raise InputError(f"`{key}` is {out}, which lies in the folder of a model. Write to another file.")
     return settings
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -10,7 +10,7 @@ import polars as pl
 from roadeta.core.errors import InputError
 from roadeta.core.observations import attribute_column
 from roadeta.core.settings import Settings
-from roadeta.tables.kinds import ROUTE_FORMS, Kind
+from roadeta.tables.kinds import ROUTE_FORMS, Column, Kind
 
 PARENT = "parent."  # before the fields of a JSON record whose list gave the rows
 EVERY_LINK = "*"  # in the `columns` setting: a feed has one column for each link
@@ -53,8 +53,8 @@ class Wanted(NamedTuple):
         """`find`, for the header of the table called `name`, which must have every required column just once."""
         found = self.find(header)
         if not self.fit(header)[0]:
-            raise InputError(self._lacks(header, name))
-        for theirs in found.values():
+            raise InputError(self._lacks(header, name) if header else f"{name} is empty.")
+        for theirs in header if EVERY_LINK in found.values() else found.values():
             if header.count(theirs) > 1:
                 raise InputError(f"{name} has two columns called {theirs!r}. Remove or rename one.")
         return found
@@ -76,14 +76,13 @@ class Wanted(NamedTuple):
 def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[list[str], int]:
     """The row that best names the columns, or else the names in the `columns` setting; and the first row of data."""
     rows = [[cell.strip() for cell in row] for row in rows]
-    best = list[str](), 0
+    best, width = (list[str](), 0), len(wanted.positions)
     for number, row in enumerate(rows):
-        has_names = any(row) and (not best[0] or not row[0] or any(map(_is_word, row)))
-        if has_names and (not best[0] or wanted.fit(row) > wanted.fit(best[0])):
+        has_names = any(map(_is_word, row)) or (any(row) and not row[0])
+        if (any(row) and not best[0]) or (has_names and wanted.fit(row) > wanted.fit(best[0])):
             best = list(row), number + 1
             if wanted.fit(row)[0]:
                 return best
-    width = len(wanted.positions)
     for number, row in enumerate(rows):
         if width and len(row) >= width and any(row[:width]) and not any(row[width:]):
             # Every row of data has a number in it, so a row of words alone is a header that the setting replaces.
@@ -105,6 +104,12 @@ def choose(fits: dict[str, Fit], what: str, name: str, settings: Settings) -> st
 def plain(name: str) -> str:
     """A name without case, spaces or punctuation: `Speed (km/h)` and `speed_kmh` agree."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+@lru_cache(maxsize=256)
+def _synonyms(name: str, column: Column) -> list[str]:
+    words, units = column.synonyms.split(), ("utc", "local", "s", "ms") if column.type == "time" else ()
+    return [plain(word) for word in [*words, *(word + unit for unit in units for word in (name, *words))]]
 
 
 def _is_word(cell: str) -> bool:
@@ -142,10 +147,11 @@ def _find(wanted: Wanted, header: tuple[str, ...]) -> dict[str, str]:
         for name, our_name in names:
             if (column := name if name in header else theirs.get(plain(name))) and column not in taken:
                 found.setdefault(our_name, column)
-        for synonym, name in _synonyms(wanted.kind):
-            if synonym in theirs and theirs[synonym] not in found.values():
-                found.setdefault(name, theirs[synonym])
-    return _as_wide(found, wanted, header) or _without_spares(found, wanted.kind)
+        for name, known in wanted.kind.columns.items():
+            for synonym in _synonyms(name, known):
+                if synonym in theirs and theirs[synonym] not in found.values():
+                    found.setdefault(name, theirs[synonym])
+    return _as_wide(found, wanted, header) or _without_spares(found)
 
 
 def _tiers(header: tuple[str, ...]) -> list[dict[str, str]]:
@@ -157,7 +163,7 @@ def _tiers(header: tuple[str, ...]) -> list[dict[str, str]]:
     for name in header:
         path, parents = re.split(r"\.(?=[^\W\d])", name, maxsplit=10), name.count(PARENT)
         for start in range(not parents, len(path)):
-            tier, tail = tiers.setdefault((parents, start or len(path)), {}), plain("".join(path[start:]))
+            tier, tail = tiers.setdefault((parents, max(start, 1)), {}), plain("".join(path[start:]))
             tier[tail] = "" if tail in tier else name
     nested = [{tail: name for tail, name in tier.items() if name} for _, tier in sorted(tiers.items())]
     return [{plain(name): name for name in reversed(header) if plain(name)}, *nested]
@@ -172,25 +178,13 @@ def _as_wide(found: dict[str, str], wanted: Wanted, header: tuple[str, ...]) -> 
     return times | found | {"link_id": EVERY_LINK, unit: EVERY_LINK}
 
 
-def _without_spares(found: dict[str, str], kind: Kind) -> dict[str, str]:
+def _without_spares(found: dict[str, str]) -> dict[str, str]:
     """Of two forms of one position, one is read."""
     spares: tuple[str, ...] = ()
     if "lat" in found and "lon" in found:
         # Beside a geometry, `x` and `y` are likely to be in its own projection.
         is_projected = plain(found["lat"]) == "y" and re.search("geom|wkt", found.get("geometry", "").lower())
-        spares = ("lat", "lon") if is_projected else ("geometry", "polyline", *["id"] * (kind.name == "points"))
+        spares = ("lat", "lon") if is_projected else ("geometry", "polyline", "trace_id")
     elif found.keys() & {"origin_lat", *ROUTE_FORMS}:
         spares = ("origin", "dest")
     return {ours: theirs for ours, theirs in found.items() if ours not in spares}
-
-
-@cache
-def _synonyms(kind: Kind) -> list[tuple[str, str]]:
-    """Each synonym with our name for it, the best first."""
-    pairs = []
-    for name, column in kind.columns.items():
-        words = column.synonyms.split()
-        if column.type == "time":
-            words += [f"{word}_{unit}" for unit in ("utc", "local", "s", "ms") for word in (name, *words)]
-        pairs += [(plain(word), name) for word in words]
-    return pairs

@@ -77,6 +77,7 @@ _COLUMNS = {
     "id": Column("as_given", "query_id trip_id order_id job_id"),
     "vehicle_id": Column("key", f"{_VEHICLE} vehicle_name asset_name device_name courier_id courier parent_id"),
     "trip_id": Column("key", "trip track_id track journey_id"),
+    "trace_id": Column("text", "id"),  # of a whole trace in one row
     "route_id": Column("as_given", "route tour_id"),
     "sequence": Column("number", "stop_sequence seq"),
     "timestamp": Column("time", f"{_STAMP} utc_timestamp unix_time epoch ts"),
@@ -120,7 +121,7 @@ _COLUMNS = {
 }
 
 
-def _kind(name: str, needs: str, optional: str = "", **own: Column) -> Kind:
+def _kind(name: str, needs: str, optional: str = "", /, **own: Column) -> Kind:
     """`needs` are separated by commas. `own` are the columns that differ from the usual."""
     names = [column for column in re.findall(r"\w+", f"{needs} {optional}") if column not in own]
     return Kind(name, own | {column: _COLUMNS[column] for column in names}, tuple(needs.split(",")))
@@ -128,26 +129,15 @@ def _kind(name: str, needs: str, optional: str = "", **own: Column) -> Kind:
 
 _ROUTE = f"{' '.join(ENDS)} | nodes | links | polyline | geometry | origin dest"
 _POINT = Column("line", "geom the_geom wkt position coordinates coords lat_lon lat_lng lon_lat point location")
+_FIX = "vehicle_id trip_id trace_id time_of_day valid ignition speed_kmh speed_mph heading known_at"
+_DURATION = "duration_s | duration_min | arrive_at | geometry | polyline"
+_READING = "travel_time_s | travel_time_min | speed_kmh | speed_mph"
 _START = "en_route heading vehicle_id"
 _KINDS = (
-    _kind(
-        "points",
-        "timestamp | date, lat lon | geometry | polyline",
-        "vehicle_id trip_id time_of_day valid ignition speed_kmh speed_mph heading known_at",
-        geometry=_POINT,
-        id=Column("text"),  # of a whole trace in one row
-    ),
-    _kind(
-        "trips",
-        f"{_ROUTE}, depart_at, duration_s | duration_min | arrive_at | geometry | polyline",
-        "id vehicle_id date time_of_day as_of known_at",
-    ),
+    _kind("points", "timestamp | date, lat lon | geometry | polyline", _FIX, geometry=_POINT),
+    _kind("trips", f"{_ROUTE}, depart_at, {_DURATION}", "id vehicle_id date time_of_day as_of known_at"),
     _kind("queries", f"id, {_ROUTE}, depart_at | arrive_by", f"date time_of_day as_of {_START}"),
-    _kind(
-        "feed",
-        "timestamp | date, link_id | from_node to_node, travel_time_s | travel_time_min | speed_kmh | speed_mph",
-        "time_of_day vehicles known_at",
-    ),
+    _kind("feed", f"timestamp | date, link_id | from_node to_node, {_READING}", "time_of_day vehicles known_at"),
     _kind(
         "stops",
         "vehicle_id, arrive_at, depart_at",

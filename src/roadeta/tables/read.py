@@ -96,12 +96,13 @@ def read_chunks(
             yield Table(last, dropped.copy(), list(islice(notes.values(), said, None)))
             said, done = len(notes), done + last.height
             dropped.clear()
-    last = as_closures(pl.DataFrame(), "", 0) if last is None and kind == "closures" else last
-    if last is None:
+    if not done and kind == "closures":
+        yield Table(as_closures(pl.DataFrame(), "", 0), Counter(), [])
+    elif last is None:
         raise InputError(max(set_aside.values(), key=len))
-    if not done and not allow_empty and kind != "closures":
+    elif not done and not allow_empty:
         raise InputError(_nothing_usable(parts, kind, dropped, list(notes.values())))
-    if not done or dropped or said < len(notes):
+    elif not done or (dropped and not wanted.kind.keeps_rows):
         yield Table(last.clear(), dropped, list(notes.values())[said:])
 
 
@@ -122,35 +123,22 @@ def _with_known_at(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     return (frame.with_columns(known_at) if known_at else frame for frame in chain(first, frames))
 
 
-def detect_kind(source: Source, settings: Settings, among: Sequence[str] = LIVE_KINDS) -> str:
-    """Which of these kinds the source's first readable table is, by its columns."""
-    first, *others = list_parts(source)
-    for part in [first, *others] if others else ():
-        with suppress(InputError):
-            return _kind_of(part, settings, among)
-    return _kind_of(first, settings, among)
-
-
-def parts_by_kind(source: Source, settings: Settings) -> dict[str, list[Any]]:
-    """The parts of live data by their kind. A file of none goes with a readable one, and is set aside there."""
-    parts, first = dict[str, list[Any]](), detect_kind(source, settings)
+def detect_kind(source: Source, settings: Settings, among: Sequence[str] = LIVE_KINDS, default: str = "") -> str:
+    """Which of these kinds the source's first readable table is, by its columns. With none, `default` if given."""
+    candidates, errors = [Wanted.of(KINDS[kind], settings) for kind in among], []
     for part in list_parts(source):
-        kind = first
-        with suppress(InputError):
-            kind = _kind_of(part, settings, LIVE_KINDS)
-        parts.setdefault(kind, []).append(part)
-    return parts
-
-
-def _kind_of(part: Any, settings: Settings, among: Sequence[str]) -> str:
-    candidates = [Wanted.of(KINDS[kind], settings) for kind in among]
-    if not (header := header_of(part, candidates[0]._replace(others=tuple(map(KINDS.__getitem__, among))), settings)):
-        raise InputError(f"{name_of(part)} is empty.")
-    best = max(candidates, key=lambda wanted: wanted.fit(header))
-    is_timed = not best.require(header, name_of(part)).keys().isdisjoint(("duration_s", "duration_min", "arrive_at"))
-    if best.kind.name == "trips" and not is_timed and not settings.sample_interval_s and "points" in among:
-        return "points"  # their geometry is a point, or has its own times
-    return best.kind.name
+        try:
+            header = header_of(part, candidates[0]._replace(others=tuple(KINDS[kind] for kind in among)), settings)
+            best = max(candidates, key=lambda wanted: wanted.fit(header))
+            is_timed = best.require(header, name_of(part)).keys() & {"duration_s", "duration_min", "arrive_at"}
+        except InputError as error:
+            errors.append(error)
+            continue
+        has_fixes = best.kind.name == "trips" and not is_timed and not settings.sample_interval_s and "points" in among
+        return "points" if has_fixes else best.kind.name  # their geometry is a point, or has its own times
+    if default:
+        return default
+    raise errors[0]
 
 
 def list_parts(source: Source) -> list[Any]:

@@ -113,9 +113,10 @@ def feed_known_at(frames: list[pl.DataFrame]) -> list[pl.Expr]:
     An hourly mean that is stamped 08:00 may cover the hour to come, so it is known at 09:00. The interval is among
     the shorter gaps between one link's rows, since missing rows make the others longer.
     """
-    link = pl.struct(cs.by_name("link_id", "from_node", "to_node", require_all=False)).hash().alias("link")
-    rows = pl.concat(frames, how="diagonal_relaxed").select("timestamp", link)
-    rows = rows.filter(pl.col("link").is_in(rows["link"].unique().sort()[:_SOME_LINKS].implode())).sort("timestamp")
+    link = cs.by_name("link_id", "from_node", "to_node", require_all=False)
+    rows = pl.concat(frames, how="diagonal_relaxed").select("timestamp", link=pl.struct(link).hash())
+    some = rows["link"].gather_every(rows.height // _SOME_LINKS + 1)
+    rows = rows.filter(pl.col("link").is_in(some.implode())).sort("timestamp")
     gaps = rows.select(pl.col("timestamp").diff().over("link")).to_series()
     interval_s = 60 * round((gaps.filter(gaps > 0).quantile(0.1) or 0) / 60)
     return [_or("known_at", pl.col("timestamp") + interval_s)] if interval_s > SLOT_S else []
@@ -140,9 +141,10 @@ def _positions(frame: pl.DataFrame, kind: Kind, name: str, interval_s: float | N
             times += pl.int_ranges(count) * _interval(interval_s, name, "has a whole trace in each row")
         times = pl.when(times.list.len() == count).then(times).otherwise(pl.lit(None, pl.Float64).repeat_by(count))
         frame = frame.with_columns(timestamp=times).explode("geometry", "timestamp", empty_as_null=True)
-        frame, position = frame.with_columns(_or("trip_id", _or("id"))) if "id" in frame else frame, pl.col("geometry")
-    frame = _at(frame.drop("lat", "lon", strict=False), "", position).drop("geometry")
-    return frame.drop("id", "polyline", strict=False) if kind.name == "points" else frame
+        frame = frame.with_columns(_or("trip_id", _or("trace_id"))) if "trace_id" in frame else frame
+        position = pl.col("geometry")
+    frame = frame.with_columns(lon=position.arr.get(0), lat=position.arr.get(1))
+    return frame.drop("geometry", "trace_id", "polyline", strict=False)
 
 
 def _durations(frame: pl.DataFrame, name: str, interval_s: float | None) -> pl.DataFrame:

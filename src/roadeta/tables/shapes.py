@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import shapely
 
 from roadeta.core.arrays import Array, pointers
 from roadeta.tables.cells import refuse_long_routes, text
@@ -11,6 +13,7 @@ from roadeta.tables.cells import refuse_long_routes, text
 Centre = tuple[float, float]  # of the map: lat, lon
 
 LINE = pl.List(pl.Array(pl.Float64, 2))
+_COORDINATES = [(f"{end}lat", f"{end}lon") for end in ("", "origin_", "dest_")]
 _SCALES = (1e6, 1e7, 2**31 / 180, 3.6e6)  # microdegrees, most trackers' unit, FIT's semicircles, milliseconds of arc
 _REGION = 2.0  # degrees from the centre within which a position may well be meant
 _SWAPPED = pl.concat_arr(pl.element().arr.get(1), pl.element().arr.get(0))
@@ -31,8 +34,6 @@ def line(cells: pl.Series) -> pl.Series:
 
 def outline(cells: pl.Series) -> pl.Series:
     """A line or an area as WKB in degrees, from any spelling that `line` takes."""
-    import shapely
-
     if cells.dtype.is_nested():
         cells = pl.Series([cell and json.dumps(cell) for cell in cells.to_list()], dtype=pl.String, strict=False)
     shapes = shapely.force_2d(_parse(cells))
@@ -57,8 +58,9 @@ def fit_to_map(frame: pl.DataFrame, centre: Centre, *, may_be_off: bool) -> dict
         return float(np.hypot(*((lat_lon - centre + 180) % 360 - 180)))
 
     changes, names = {}, set(frame.columns)
-    for pair in [(f"{end}lat", f"{end}lon") for end in ("", "origin_", "dest_") if {f"{end}lat", f"{end}lon"} <= names]:
-        if np.abs(middle := np.array([frame[name][:1000].median() for name in pair], float)).max() > 1e5:
+    for pair in _COORDINATES:
+        if names.issuperset(pair) and np.fmax.reduce(np.abs(frame[pair[0]].to_numpy()), initial=0) > 1e5:
+            middle = np.array([frame[name].median() for name in pair], float)
             scale = _SCALES[np.argmin([away(middle / scale) for scale in _SCALES])]
             if away(middle / scale) < _REGION:
                 changes[f"{' and '.join(pair)} are read as degrees × {scale:,.0f}"] = pl.col(pair) / scale
@@ -78,8 +80,6 @@ def _from_lists(cells: pl.Series) -> pl.Series:
 
 
 def _parse(cells: pl.Series) -> Array:
-    import shapely
-
     if cells.dtype == pl.Binary:
         return shapely.from_wkb(cells.to_numpy(), on_invalid="ignore")
     if cells.dtype == pl.Object:
@@ -96,9 +96,6 @@ def _parse(cells: pl.Series) -> Array:
 
 
 def _from_shapes(shapes: Array) -> pl.Series:
-    import pyarrow as pa
-    import shapely
-
     # GIS programs often save a line as a collection of parts.
     in_parts = shapely.get_type_id(shapes) == shapely.GeometryType.MULTILINESTRING
     whole = in_parts & (shapely.get_num_geometries(shapes) == 1)

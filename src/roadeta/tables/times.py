@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import polars as pl
-from dateutil import parser
+from dateutil.parser import parse
 
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
@@ -59,8 +59,7 @@ def parse_time(value: datetime | date | float | str, zone: str) -> float:
         return value.timestamp()
     if isinstance(value, date) and not isinstance(value, datetime):
         return datetime.combine(value, time(), ZoneInfo(zone)).timestamp()
-    spelled = str(value).strip()
-    now = datetime.now().timestamp()
+    spelled, now = str(value).strip(), datetime.now().timestamp()
     seconds = _instant(spelled, zone, lambda day: only_order([day], "Write it as YYYY-MM-DD HH:MM."), now)
     if seconds == AT_CLOCK_CHANGE and ":" not in spelled:  # some zones change their clocks at midnight
         return parse_time(f"{spelled} 01:00", zone)
@@ -137,16 +136,15 @@ def _instant(cell: str, zone: str, order_for: OrderFor, now: float) -> float:
 @lru_cache(maxsize=20_000)
 def _parsed(cell: str, zone: str) -> datetime | None:
     """The time in a cell that has a whole date, with its year first or its month in letters."""
-    if not re.search(_DATE, cell):
+    if not re.search(_DATE, cell := re.sub(r"([AP])\.M\.?", r"\1M", cell)):
         return None
     cell = re.sub(_CLOCK, lambda clock: f"{clock[1]}:{clock[2]}:{clock[3] or '00'}", cell, count=1)
     cell = re.sub(r"(:[\d.]+ ?(?:[AP]M )?)[A-Z]{3,5} ?(?=[-+]\d)", r"\1", cell)  # to dateutil, GMT+2 lies west
-    zones = partial(_offset, zone)
     try:
         if re.fullmatch(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[\d.]+(Z|[-+]\d\d:\d\d)?", cell):
             return datetime.fromisoformat(cell)
         # What the cell lacks is taken from the default, so two defaults agree only on a whole date.
-        one, other = (parser.parse(cell, default=datetime(n, n, n), tzinfos=zones) for n in (1, 2))
+        one, other = (parse(cell, default=datetime(n, n, n), tzinfos=partial(_offset, zone)) for n in (1, 2))
         return one if one.isoformat() == other.isoformat() else None
     except (ValueError, ArithmeticError):
         return None

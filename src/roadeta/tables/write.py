@@ -13,6 +13,9 @@ from typing import Any
 
 import polars as pl
 import polars.selectors as cs
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
 
 from roadeta.core.errors import InputError
 from roadeta.tables.files import ending, is_s3, s3, scratch_folder
@@ -25,7 +28,8 @@ GEO_ENDINGS = (".gpkg", ".geojson")
 _ISO = "%Y-%m-%dT%H:%M:%S%.f"
 _PIECE_ROWS = 250_000
 _SHEET_DIGITS = 10**15  # a spreadsheet rounds whole numbers from here on
-_GEOPARQUET = {"version": "1.0.0", "primary_column": "geometry"}
+_WKB = {"geometry": {"encoding": "WKB", "geometry_types": []}}
+_GEOPARQUET = json.dumps({"version": "1.0.0", "primary_column": "geometry", "columns": _WKB})
 
 
 def check_out(path: str | Path | None, endings: Sequence[str] | None = TABLE_ENDINGS) -> None:
@@ -102,23 +106,21 @@ def _pieces(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _write_layer(frames: Iterator[pl.DataFrame], path: Path) -> None:
+    """GeoJSON cannot be appended to safely, so the rows wait in Parquet until all are there."""
     import pyogrio
 
-    layer = {"geometry_name": "geometry", "geometry_type": "Unknown", "crs": "EPSG:4326"}
-    for number, frame in enumerate(frames):
-        if frame.schema.get("geometry") != pl.Binary:
-            raise InputError(f"This table has no geometry to write as a layer. Use one of: {', '.join(TABLE_ENDINGS)}.")
-        pyogrio.write_arrow(_flat(_iso_times(frame)).to_arrow(), path, append=number > 0, **layer)
+    _write_parquet((_flat(_iso_times(frame)) for frame in frames), waiting := path.with_suffix(".parquet"))
+    if "geometry" not in (file := pq.ParquetFile(waiting)).schema_arrow.names:
+        raise InputError(f"This table has no geometry to write as a layer. Use one of: {', '.join(TABLE_ENDINGS)}.")
+    rows = pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
+    pyogrio.write_arrow(rows, path, geometry_name="geometry", geometry_type="Unknown", crs="EPSG:4326")
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
-    import pyarrow.parquet as pq
-
     first = next(frames)
     schema = first.clear().to_arrow().schema
     if first.schema.get("geometry") == pl.Binary:
-        columns = {"geometry": {"encoding": "WKB", "geometry_types": []}}
-        schema = schema.with_metadata({"geo": json.dumps(_GEOPARQUET | {"columns": columns})})
+        schema = schema.with_metadata({"geo": _GEOPARQUET})
     with pq.ParquetWriter(path, schema, compression="zstd", use_dictionary=False) as writer:
         for frame in _pieces(chain([first], frames)):
             if changed := [column for column, dtype in first.schema.items() if frame.schema[column] != dtype]:
@@ -159,8 +161,6 @@ def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     if frame.schema.get("geometry") == pl.Binary:
-        import shapely
-
         wkt = shapely.to_wkt(shapely.from_wkb(frame["geometry"].to_numpy()), rounding_precision=7)
         frame = frame.with_columns(geometry=pl.Series(wkt.tolist(), dtype=pl.String))
     return _iso_times(frame)
