@@ -28,8 +28,9 @@ def run(data: Path) -> list[Row]:
     rows = [_csv_row(name, queries, *form) for name, form in FORMS.items()]
 
     one = queries.head(1)
-    _, seconds = cpu_time(lambda: [_read(one) for _ in range(1000)])
-    rows.append(Row("One query in a Polars frame", f"{seconds:.2f} CPU-ms"))
+    for name, frame in {"": one, ", its time as text": one.with_columns(pl.col("depart_at").dt.to_string())}.items():
+        _, seconds = cpu_time(lambda frame=frame: [_read(frame) for _ in range(1000)])
+        rows.append(Row(f"One query in a Polars frame{name}", f"{seconds:.2f} CPU-ms"))
 
     check = ["check", "--map", sf / "map.osm.pbf", "--points", sf / "train_points.parquet"]
     check += ["--trips", sf / "train_fares.parquet"]

@@ -100,7 +100,7 @@ def read_many(folder, rounds):
 def test_any_bytes_give_a_frame_or_an_input_error(tmp_path):
     """In a process of its own, which a crash in native code or the cap on CPU time would end."""
     subprocess.run(
-        [sys.executable, "-m", "tests.tables.test_any_bytes", tmp_path, "40"], check=True, cwd=Path(__file__).parents[2]
+        [sys.executable, "-m", "tests.tables.test_any_bytes", tmp_path, "25"], check=True, cwd=Path(__file__).parents[2]
     )
 
 

@@ -110,6 +110,8 @@ def test_closures_always_have_every_column(tmp_path):
     empties = [pl.DataFrame(), saved(tmp_path, "link_id\n", "b.csv"), saved(tmp_path, "[]", "c.json")]
     for source in [*empties, pl.DataFrame({"id": [5], "link_id": 1})]:
         assert read(source, "closures").frame.schema == frame.schema
+    with pytest.raises(InputError, match="is empty"):
+        read(saved(tmp_path, ""), "closures")
 
 
 def test_a_closure_may_be_a_layer_or_geojson_in_a_row(tmp_path):

@@ -44,7 +44,8 @@ def text(cells: pl.Series) -> pl.Series:
 
 def first_cell(cells: pl.Series) -> str:
     """The first text in a column. Nearly every file spells the rest alike, which is much faster to read as such."""
-    return str((cells.drop_nulls() if cells.has_nulls() else cells).first() or "")
+    first = (cells.drop_nulls() if cells.has_nulls() else cells).first()
+    return "" if first is None else str(first)
 
 
 def key(cells: pl.Series) -> pl.Series:

@@ -21,6 +21,7 @@ _READERS = {"text": read.text, "key": read.key, "keys": read.keys, "node": read.
 _READERS |= {"degrees": read.degrees, "flag": read.flag, "attribute": read.attribute, "line": line, "shape": outline}
 _NEED_A_CLOCK = ("timestamp", "depart_at", "arrive_at", "arrive_by")
 _DAY = r"([A-Za-z]+,? )?\w+[-/. ]+\w+[-/., ]+\d{1,4}"
+_MIDNIGHT = r"[ T]00:00:00(\.0+)?$"
 _TIME_OF_DAY = r"^\d\d?:\d\d"
 _LIST_OF_TIMES = r"^\[|^[\d.]{9,}[,; ]+\d{9}|:\d\d\S*[,;] ?\d{4}-"
 _TIME_IN_A_LIST = r"\d[\w.:+-]*( \d\d:[\w.:+-]+)?"
@@ -37,7 +38,10 @@ def typed_columns(batch: pl.DataFrame, wanted: Wanted, name: str) -> dict[str, t
     }
     main = "timestamp" if "timestamp" in known else "depart_at"
     dates, clocks = (columns.pop(part, (None, None))[1] for part in ("date", "time_of_day"))
-    if clocks is not None and main in columns and re.fullmatch(_DAY, read.first_cell(_days(columns[main][1][:100]))):
+    if any(cells is not None and (cells.dtype.is_nested() or cells.dtype == pl.Binary) for cells in (dates, clocks)):
+        raise InputError(f"{name}: its column of dates or of times of day must hold text, one in each cell.")
+    first = read.first_cell(columns[main][1]) if clocks is not None and main in columns else ""
+    if clocks is not None and re.fullmatch(f"{_DAY}({_MIDNIGHT})?", first):
         dates, columns[main] = columns[main][1], ("time", clocks)
     if dates is not None:
         if main == "timestamp":
@@ -48,20 +52,18 @@ def typed_columns(batch: pl.DataFrame, wanted: Wanted, name: str) -> dict[str, t
     return columns
 
 
-def _days(dates: pl.Series) -> pl.Series:
-    return read.text(dates).str.replace(r"[ T]00:00:00(\.0+)?$", "")  # Excel holds a date as a midnight
-
-
 def _on_dates(times: pl.Series, dates: pl.Series) -> pl.Series:
-    clocks = read.text(times).str.strip_prefix("1899-12-31 ")  # and a time of day as a time on its day zero
+    # Excel holds a time of day as a time on its day zero, and a date as a midnight.
+    clocks = read.text(times).str.strip_prefix("1899-12-31 ")
+    days = read.text(dates).str.replace(_MIDNIGHT, "")
     if clocks.str.contains(r"^0\d{3}(\d\d)?$").any():  # a count of seconds would have no zero in front
         clocks = clocks.str.replace(r"^(\d\d)(\d\d)(\d\d)$", "$1:$2:$3").str.replace(r"^(\d\d)(\d\d)$", "$1:$2")
-    return (_days(dates) + " " + clocks).zip_with(clocks.str.contains(_TIME_OF_DAY), clocks).alias(times.name)
+    return (days + " " + clocks).zip_with(clocks.str.contains(_TIME_OF_DAY), clocks).alias(times.name)
 
 
 def _refuse_doubtful_times(cells: pl.Series, seconds: Array, ours: str) -> None:
     """Some columns could be read as times, and would be the wrong times."""
-    first = read.first_cell(cells.cast(pl.String) if cells.dtype.is_temporal() else cells)
+    first = read.first_cell(cells)
     if cells.dtype == pl.Float32:
         raise InputError("32-bit floats round these times to minutes. Export them again as 64-bit numbers")
     if "E+" in first and cells.str.contains(r"^[0-9][.,][0-9]{1,5}E\+[0-9]+$").all():

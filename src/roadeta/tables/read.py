@@ -86,6 +86,8 @@ def read_chunks(
             if kind not in _LOGS or len(parts) == 1 or not files.is_name(part) or isinstance(error, DoubtError):
                 raise
             set_aside[name] = f"{error}{'' if frame is None else ' Any rows before that were read.'}"
+        if frame is None and kind == "closures" and files.is_name(part) and files.ending(part) not in files.JSON:
+            raise InputError(f"{name} is empty, as after a failed export. With no closures, it still needs a header.")
         if frame is None or name in set_aside:
             notes[name] = f"Set aside the file {name}. {set_aside.setdefault(name, f'{name} is empty.')}"
             dropped[f"{kind}: {SET_ASIDE}"] += 1

@@ -14,12 +14,13 @@ import polars as pl
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
-from roadeta.tables.cells import DecimalMark, decimal_marks, text
+from roadeta.tables.cells import DecimalMark, decimal_marks
 from roadeta.tables.kinds import Type
 
 DateOrder = Literal["day_first", "month_first", "year_first"]
 
 FIELDS: dict[DateOrder, str] = {"day_first": "%d %m %y", "month_first": "%m %d %y", "year_first": "%y %m %d"}
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
 _NEXT_YEAR = date.today().year + 1
 SHORT_DATE = r"^(?:[A-Za-z]+,? |[0-9:]+ )?([0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?(?:[0-9]{4}|[0-9]{2}))(?:[\s,T]|$)"
 
@@ -37,9 +38,13 @@ class Spelling:
 
     def order_for(self, example: str) -> DateOrder:
         if self._order is None:
-            times = (text(cells) for type_, cells in self._columns() if type_ == "time")
+            times = (
+                cells.cast(pl.String) for type_, cells in self._columns() if type_ == "time" and cells.dtype in _TEXT
+            )
             hours = (cells.str.splitn(":", 2).struct[0].unique() for cells in times)
-            days = {day for cells in hours for day in cells.str.extract(SHORT_DATE).drop_nulls().unique()}
+            days = {
+                day for cells in hours for day in cells.str.strip_chars().str.extract(SHORT_DATE).drop_nulls().unique()
+            }
             self._order = only_order(sorted({example, *days}))
         return self._order
 
