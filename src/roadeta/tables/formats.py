@@ -182,7 +182,8 @@ def _from_pandas(column: Any) -> pl.Series:
         if not any(hasattr(cell, "tzinfo") for cell in column.dropna().head(1)):
             return pl.Series(pa.array(column, from_pandas=True))
     # Shapes, mixed types, and times that may mix zones: each has a text form that we read.
-    return pl.Series([None if gone else str(cell) for cell, gone in zip(column, column.isna(), strict=True)], dtype=str)
+    texts = [None if gone else str(cell) for cell, gone in zip(column, column.isna(), strict=True)]
+    return pl.Series(texts, dtype=pl.String)
 
 
 _OPENERS = {

@@ -65,7 +65,7 @@ class Spelling:
 @lru_cache(maxsize=4096)
 def in_order(short_date: str) -> dict[DateOrder, date]:
     """What a date such as `11/06/24` is in each order that fits. A year in front cannot lie beyond the next."""
-    fields, readings = re.findall(r"\d+", short_date), {}
+    fields, readings = re.findall(r"\d+", short_date), dict[DateOrder, date]()
     for order, layout in FIELDS.items():
         with suppress(ValueError):
             day = datetime.strptime(" ".join(fields), layout.replace("y", "Y" if fields[2][2:] else "y"))

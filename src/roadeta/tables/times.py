@@ -154,7 +154,7 @@ def _offset(zone: str, name: str | None, offset: int | None) -> int | None:
     """An abbreviation such as `CST` means what it does in `zone`, or else must mean one thing everywhere."""
     if offset is not None or name is None:
         return offset
-    (meaning,) = _abbreviations(zone).get(name) or _abbreviations(None).get(name, ())  # else a ValueError
+    (meaning,) = _abbreviations(zone).get(name) or _abbreviations(None).get(name, set())  # else a ValueError
     return meaning
 
 

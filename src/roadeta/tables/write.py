@@ -1,6 +1,7 @@
 """Writes tables so that a file appears whole or not at all, here or on S3. The ending picks the format."""
 
 import gzip
+import io
 import json
 import os
 import shutil
@@ -68,7 +69,11 @@ def atomic_path(path: str | Path, *, replace_folder: bool = False) -> Iterator[P
         raise InputError(f"{path} is a folder that is not empty. Name a new one.")
     # The nearest folder that exists is on the target's file system, and a failure leaves no new folders behind.
     with scratch_folder(next(parent for parent in target.parents if parent.exists()), path) as scratch:
-        yield (draft := scratch / (Path(path).name if Path(path).suffix else target.name))
+        try:
+            yield (draft := scratch / (Path(path).name if Path(path).suffix else target.name))
+        finally:  # GDAL does not say why it could not write GeoJSON
+            if draft.suffix.lower() == ".geojson" and (disk := shutil.disk_usage(scratch)).total and not disk.free:
+                raise OSError("No space left on device")
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             shutil.copymode(target, draft)
@@ -143,7 +148,7 @@ def _write_text(frames: Iterator[pl.DataFrame], path: Path) -> None:
 def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as workbook:
+    with xlsxwriter.Workbook(book := io.BytesIO(), {"constant_memory": True, "tmpdir": path.parent}) as workbook:
         sheet = workbook.add_worksheet()
         sheet.freeze_panes(1, 0)
         sheet.add_write_handler(str, type(sheet).write_string)  # or some text would become formulas and links
@@ -157,6 +162,7 @@ def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
                 if sheet.write_row(number, 0, cells):
                     raise InputError("A sheet's cell holds at most 32,767 characters. Write .csv instead.")
             written += frame.height
+    path.write_bytes(book.getbuffer())  # a ZipFile on a full disk would complain again when it is collected
 
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
