@@ -184,6 +184,8 @@ def _key(cell: str) -> str | None:
 
 def _respell(cells: pl.Series, spell: Callable[[str], str | None]) -> pl.Series:
     """Such columns have few distinct values, and seldom one that changes."""
+    if cells.dtype.is_integer() and len(cells) <= FEW:
+        return pl.Series([None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String)
     if cells.dtype.is_numeric():
         return text(cells)
     cells = cells if cells.dtype == pl.String else cells.cast(pl.String)

@@ -97,21 +97,22 @@ class Converter:
         if "polyline" in columns and "geometry" not in columns and holds_positions(columns["polyline"][1]):
             columns["geometry"] = "line", columns.pop("polyline")[1]
 
-        converted, bad_time = {}, np.zeros(batch.height, bool)
+        converted, bad_time = [], np.zeros(batch.height, bool)
         for ours, (type_, cells) in columns.items():
             try:
-                converted[ours] = values = self._read(ours, type_, cells, ours == "timestamp" and "geometry" in columns)
+                values = self._read(ours, type_, cells, ours == "timestamp" and "geometry" in columns)
             except InputError as error:
                 raise type(error)(f"{self.name}, column {cells.name!r}: {error}.") from error
             except pl.exceptions.PolarsError as error:
                 raise InputError(f"{self.name}: column {cells.name!r} holds {cells.dtype}, not {ours}.") from error
+            converted.append(values if values.name == ours else values.alias(ours))
             if values.null_count() > cells.null_count():
                 # A link would take a default in place of what is lost, and a closure would shut the wrong road.
                 has_default = type_ == "number" or (type_ == "line" and "from_lat" in columns)
                 lost = self._unreadable(cells, values, is_fatal=kind == "closures" or (kind == "links" and has_default))
                 if type_ == "time" or ours.startswith(("service_", "travel_s", "travel_min")):  # null would mean none
                     bad_time |= lost.to_numpy()
-        frame = pl.DataFrame(converted | {"bad_time": pl.Series(bad_time)})
+        frame = pl.DataFrame([*converted, pl.Series("bad_time", bad_time)])
         if kind == "trips" and "arrive_at" in columns and (frame["arrive_at"] < frame["depart_at"]).any():
             frame = self._past_midnight(frame, batch[self.wanted.find(batch.columns)["arrive_at"]])
         if self.centre and not self.rows_before:
@@ -147,7 +148,7 @@ class Converter:
             self._note(cells, problem, ". Times with an offset avoid this.")
         if not self.rows_before and not isinstance(cells.dtype, pl.Datetime):
             _refuse_doubtful_times(cells, seconds, ours)
-        return pl.Series(seconds, nan_to_null=True)
+        return pl.Series(ours, seconds, nan_to_null=True)
 
     def _past_midnight(self, trips: pl.DataFrame, arrivals: pl.Series) -> pl.DataFrame:
         """A time of day that is over 12 hours before the departure's is on the next day."""

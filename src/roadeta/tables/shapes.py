@@ -59,7 +59,7 @@ def fit_to_map(frame: pl.DataFrame, centre: Centre, *, may_be_off: bool) -> dict
 
     changes, names = {}, set(frame.columns)
     for pair in _COORDINATES:
-        if names.issuperset(pair) and np.fmax.reduce(np.abs(frame[pair[0]].to_numpy()), initial=0) > 1e5:
+        if names.issuperset(pair) and (abs(frame.get_column(pair[0]).to_numpy()) > 1e5).any():
             middle = np.array([frame[name].median() for name in pair], float)
             scale = _SCALES[np.argmin([away(middle / scale) for scale in _SCALES])]
             if away(middle / scale) < _REGION:
