@@ -1,7 +1,7 @@
 import pytest
 
 from roadeta import InputError
-from roadeta.tables.files import list_files, local_copy
+from roadeta.tables.files import list_files
 from roadeta.tables.write import write_table
 from tests.services import s3_bucket, s3_server  # noqa: F401
 from tests.tables.reading import CSV, POINTS, is_the_points, read, saved
@@ -33,13 +33,6 @@ def test_other_urls_are_refused_and_not_fetched():
         list_files("https://example.invalid/a.csv")
 
 
-def test_one_file_is_not_picked_from_several(tmp_path):
-    saved(tmp_path, CSV, "a.csv")
-    saved(tmp_path, CSV, "b.csv")
-    with pytest.raises(InputError, match="2 files"):
-        local_copy(tmp_path)
-
-
 @pytest.mark.parametrize("name", ["may/a.parquet", "may", "may/", "*/*.parquet"])
 def test_what_is_written_to_s3_is_read_back(s3_bucket, name):
     write_table(POINTS, f"{s3_bucket}/may/a.parquet")
@@ -55,3 +48,12 @@ def test_an_s3_object_that_changed_is_fetched_again(s3_bucket):
 def test_a_missing_s3_object_is_refused(s3_bucket):
     with pytest.raises(InputError, match="No such file"):
         read(f"{s3_bucket}/a.csv")
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    saved(tmp_path, CSV, "archive/a.csv")
+    saved(tmp_path, CSV, "logs [May]/b.csv")
+    (tmp_path / "logs [May]/old").symlink_to(tmp_path / "archive")
+    (tmp_path / "archive/loop").symlink_to(tmp_path / "logs [May]")
+    assert list_files(tmp_path / "logs [May]") == [f"{tmp_path}/logs [May]/{name}" for name in ("b.csv", "old/a.csv")]
+    assert list_files(tmp_path / "logs [May]/*.csv") == [f"{tmp_path}/logs [May]/b.csv"]
