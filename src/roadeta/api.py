@@ -207,7 +207,7 @@ def workflow(command: str) -> Any:
 
 
 def _run(command: str, arguments: dict[str, Any]) -> pl.DataFrame:
-    from roadeta.core.settings.load import settings_for
+    from roadeta.tables.guard import guarded_settings
 
     others = arguments.pop("settings")
-    return workflow(command)(settings_for(command, **arguments, **others)).logged()
+    return workflow(command)(guarded_settings(command, **arguments, **others)).logged()

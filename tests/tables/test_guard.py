@@ -31,7 +31,7 @@ def folder(tmp_path, monkeypatch):
 )
 def test_an_output_that_is_or_lies_among_the_inputs_is_refused(source, out):
     with pytest.raises(InputError, match="Write to another"):
-        guarded_settings("fleet.yaml", live=["elsewhere.csv", source], out=out)
+        guarded_settings("score", "fleet.yaml", live=["elsewhere.csv", source], out=out)
 
 
 @pytest.mark.parametrize(
@@ -46,9 +46,9 @@ def test_an_output_that_is_or_lies_among_the_inputs_is_refused(source, out):
     ],
 )
 def test_an_output_that_no_reader_would_pick_up_is_allowed(source, out):
-    assert guarded_settings(points=source, out=out).out == out
+    assert guarded_settings("match", points=source, out=out).out == out
 
 
 def test_two_outputs_cannot_be_one_file():
     with pytest.raises(InputError, match="turns_out"):
-        guarded_settings(out="alias/c.csv", turns_out="logs/c.csv")
+        guarded_settings("forecast", out="alias/c.csv", turns_out="logs/c.csv")

@@ -56,7 +56,6 @@ def test_bad_logs_among_good_ones_are_set_aside_named_and_counted(tmp_path, bad)
     first, _, last = (saved(tmp_path, text, f"{n}.csv") for n, text in enumerate([bad, CSV, bad]))
     table = read(tmp_path)
     assert table.frame.select(POINTS.columns).equals(POINTS)
-    assert table.dropped == {"points: files that cannot be read": 2}
     assert [str(file) in note for file, note in zip([first, last], table.notes, strict=True)] == [True, True]
     assert (detect_kind(tmp_path, Settings()), detect_kind(first, Settings(), default="feed")) == ("points", "feed")
     assert take_sample(tmp_path, "points", Settings(), ZONE).columns["lat"] == "lat"

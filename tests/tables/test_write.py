@@ -9,7 +9,6 @@ import pytest
 import shapely
 
 from roadeta import InputError
-from roadeta.core.errors import RoadetaError
 from roadeta.tables import write
 from roadeta.tables.times import local
 from roadeta.tables.write import (
@@ -68,7 +67,7 @@ def test_a_geometry_is_written_in_each_formats_own_way(tmp_path, ending):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_gives_one_message_and_leaves_nothing(tmp_path):
-    with pytest.raises(RoadetaError, match=r"a\.csv: the disk is full"), atomic_path(tmp_path / "a.csv"):
+    with pytest.raises(OSError, match="No space left"), atomic_path(tmp_path / "a.csv"):
         Path("/dev/full").write_text("rows")
     assert not list(tmp_path.iterdir())
 

@@ -35,7 +35,9 @@ def about_unused(source: Source, kind: str, network: Network, settings: Settings
     yield Finding(kind, "info", f"Not used: {', '.join(map(repr, unused[:MOST_LISTED]))}{more}.")
     if kind not in ("points", "trips"):
         return
-    rows = _first_rows(parts[:: len(parts) // (MOST_FILES + 1) + 1], kind, unused[:MOST_LISTED], settings, zone)
+    rows = _first_rows(
+        parts[:: len(parts) // (MOST_FILES + 1) + 1], kind, unused[:MOST_LISTED], settings, zone, network
+    )
     grouping = [
         name
         for name in unused
@@ -63,14 +65,18 @@ def _headers(parts: list[Source], wanted: Wanted, settings: Settings) -> Iterato
             yield header
 
 
-def _first_rows(parts: list[Source], kind: str, names: Sequence[str], settings: Settings, zone: str) -> pl.DataFrame:
+def _first_rows(
+    parts: list[Source], kind: str, names: Sequence[str], settings: Settings, zone: str, network: Network
+) -> pl.DataFrame:
     """With those of these columns that can be read as text, which a nested one cannot."""
 
     def read(parts: list[Source], names: Sequence[str], rows: int) -> list[pl.DataFrame]:
         frames = []
         for part in parts:
             with suppress(InputError):
-                frames.append(next(read_chunks(part, kind, settings, zone, names, rows=rows)).frame)
+                frames.append(
+                    next(read_chunks(part, kind, settings, zone, names, rows=rows, centre=network.centre)).frame
+                )
         return [frame.with_columns(time=TIME_COLUMN[kind]) for frame in frames]
 
     each = MOST_ROWS // len(parts)

@@ -34,10 +34,12 @@ def run_command(command: str, flags: dict[str, Any], *, needs_out: bool = False,
 
 def run(command: str, work: Callable[["Settings", "Progress"], "Outcome"], flags: dict[str, Any]) -> None:
     from roadeta.cli import display
-    from roadeta.core.settings.load import settings_for
+    from roadeta.tables.guard import guarded_settings
 
     try:
-        settings = settings_for(command, **{flag: value for flag, value in flags.items() if value not in (None, [])})
+        settings = guarded_settings(
+            command, **{flag: value for flag, value in flags.items() if value not in (None, [])}
+        )
         with display.showing_progress() as progress:
             outcome = work(settings, progress)
     except BaseException as error:

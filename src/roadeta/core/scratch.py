@@ -35,6 +35,7 @@ def scratch_folder(parent: str | Path | None = None, prefix: str = "roadeta-") -
             yield folder
         except Exception as error:
             # On a full disk, GDAL for one says only that a table is missing.
-            if isinstance(error, RoadetaError) or shutil.disk_usage(folder).free > _FULL_BYTES:
+            disk = shutil.disk_usage(folder)
+            if isinstance(error, RoadetaError) or disk.free > _FULL_BYTES or not disk.total:
                 raise
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(parent)) from error

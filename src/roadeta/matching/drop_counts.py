@@ -35,6 +35,7 @@ class Tally:
     read: Counter[str] = field(default_factory=Counter)  # by kind
     dropped: Counter[str] = field(default_factory=Counter)  # by `kind: reason`
     notes: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)  # why, by file
 
     def add(self, kind: str, table: Table) -> None:
         """Count a chunk as it came from the reader."""
@@ -54,7 +55,11 @@ class Tally:
             kind, _, why = reason.partition(": ")
             total = f" of {self.read[kind]:,}" if self.read[kind] else ""
             sentences.append(f"{verb} {count:,}{total} {kind}{' rows' * kind.endswith('feed')}: {why}.")
-        return [*sentences, *self.notes]
+        return [
+            *sentences,
+            *(f"Set aside the file {file}. {why}" for file, why in self.unreadable.items()),
+            *self.notes,
+        ]
 
 
 def nothing_matched(kind: str, dropped: Counter[str]) -> str:

@@ -11,9 +11,8 @@ from roadeta.core.observations import attribute_column
 from roadeta.core.settings import Settings
 from roadeta.tables import cells
 from roadeta.tables.spelling import Spelling
-from roadeta.tables.times import read_times
+from roadeta.tables.times import EARLIEST_NUMBER, read_times
 
-UNIX_FROM = 1e8  # a number of seconds this large is a time: no trip takes three years
 _IN_MINUTES = re.compile(r"(^|[\W_])min(s|utes)?\W*$", re.IGNORECASE)
 
 
@@ -42,9 +41,9 @@ def _seconds(text: pl.Series, depart_at: pl.Series, settings: Settings, zone: st
     spelling = Spelling(settings, lambda: iter([("time", text), ("seconds", text)]))
     try:
         number = cells.seconds(text, spelling.mark_for)
-        is_time = number.is_null() | (number >= UNIX_FROM)
+        is_time = number.is_null() | (number >= EARLIEST_NUMBER)
         in_zone = "UTC" if text.name.lower().endswith("utc") else zone
-        arrive_at = read_times(text.set(~is_time, None), in_zone, spelling.order_for).seconds
+        arrive_at = read_times(text.set(~is_time, None), in_zone, spelling.order_for)
     except InputError as error:
         raise InputError(f"Column {text.name!r}: {error}.") from error
     lost = text.filter(is_time & pl.Series(np.isnan(arrive_at)) & ~text.str.to_lowercase().is_in(cells.BLANKS))
@@ -53,6 +52,6 @@ def _seconds(text: pl.Series, depart_at: pl.Series, settings: Settings, zone: st
         notes.append(f"{topic}, the first being {lost[0][:60]!r}.")
     # Exports write 0, -1 or 1970 for no ETA. A promise that had passed by the departure is still a promise.
     duration_s = number.to_numpy() * (60 if _IN_MINUTES.search(text.name) else 1)
-    until_arrival_s = np.where(arrive_at >= UNIX_FROM, arrive_at - depart_at.to_numpy(), np.nan)
+    until_arrival_s = np.where(arrive_at >= EARLIEST_NUMBER, arrive_at - depart_at.to_numpy(), np.nan)
     seconds = np.where(is_time, until_arrival_s, np.where(duration_s > 0, duration_s, np.nan))
     return pl.Series(eta_column(text.name), seconds, nan_to_null=True)

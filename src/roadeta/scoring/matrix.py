@@ -48,8 +48,10 @@ def matrix(model: TrainedModel, settings: Settings, times: Sequence[Conditions],
     check_out(settings.out)
     if settings.places is None:
         raise InputError("Give the places: a table with id, lat and lon.")
-    origins, notes = _read_places(settings.places, "places", settings)
-    destinations, more = (origins, []) if settings.to is None else _read_places(settings.to, "--to places", settings)
+    origins, notes = _read_places(settings.places, "places", model, settings)
+    destinations, more = (
+        (origins, []) if settings.to is None else _read_places(settings.to, "--to places", model, settings)
+    )
     if len(times) * origins.height * destinations.height > MAX_PAIRS:
         raise InputError(
             f"{origins.height:,} by {destinations.height:,} places{f' at {len(times):,} times' * (len(times) > 1)} "
@@ -78,8 +80,10 @@ def matrix(model: TrainedModel, settings: Settings, times: Sequence[Conditions],
     return summarise(table, count_statuses(status), settings, notes)
 
 
-def _read_places(source: Source, called: str, settings: Settings) -> tuple[pl.DataFrame, list[str]]:
-    places = read_table(source, "places", settings)
+def _read_places(
+    source: Source, called: str, model: TrainedModel, settings: Settings
+) -> tuple[pl.DataFrame, list[str]]:
+    places = read_table(source, "places", settings, centre=model.network.centre)
     ids, notes = places.frame["id"], list(places.notes)
     if len(repeated := ids.filter(~ids.is_first_distinct())):
         notes.append(f"{len(repeated):,} {called} repeat an id, such as {repeated[0]!r}: tell them apart by row order.")

@@ -10,7 +10,6 @@ import polars as pl
 from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings, Source
-from roadeta.core.settings.load import settings_for
 from roadeta.inference.trained import TrainedModel
 from roadeta.matching.disk_partitions import Mapper
 from roadeta.scoring.closures import with_closures
@@ -20,6 +19,7 @@ from roadeta.scoring.live import LiveSources
 from roadeta.scoring.scorer import Scored, Scorer
 from roadeta.scoring.spool import Spool
 from roadeta.tables.files import is_s3
+from roadeta.tables.guard import guarded_settings
 from roadeta.tables.read import detect_kind, list_parts, read_chunks, read_table
 from roadeta.tables.write import GEO_ENDINGS, TABLE_ENDINGS, check_out, write_chunks
 
@@ -42,11 +42,11 @@ class Predictor:
 
     def score(self, queries: Source, **settings: Any) -> pl.DataFrame:
         """An ETA with its range for each query, or for each stop of a route, in order."""
-        return self.run_score(settings_for("Predictor.score", queries=queries, **settings)).logged()
+        return self.run_score(guarded_settings("Predictor.score", queries=queries, **settings)).logged()
 
     def explain(self, queries: Source, **settings: Any) -> pl.DataFrame:
         """The parts of each ETA: the table that `score` writes to `explain`."""
-        given = settings_for("Predictor.score", queries=queries, **settings)
+        given = guarded_settings("Predictor.score", queries=queries, **settings)
         scorer = Scorer(self.model, given, self._live(given), explained=True)
         return pl.concat(
             (each.parts for each in self.score_chunks(scorer, []) if each.parts is not None), how="vertical_relaxed"
@@ -54,15 +54,15 @@ class Predictor:
 
     def matrix(self, places: Source, **settings: Any) -> pl.DataFrame:
         """The mean time and the distance from each place to each other, or to each of `to`, leaving `at`."""
-        return self.run_matrix(settings_for("Predictor.matrix", places=places, **settings)).logged()
+        return self.run_matrix(guarded_settings("Predictor.matrix", places=places, **settings)).logged()
 
     def forecast(self, **settings: Any) -> pl.DataFrame:
         """The time and speed of every road, `horizon` minutes after `at`."""
-        return self.run_forecast(settings_for("Predictor.forecast", **settings)).logged()
+        return self.run_forecast(guarded_settings("Predictor.forecast", **settings)).logged()
 
     def watch(self, live: Source, **settings: Any) -> LiveSources:
         """Live data to pass as `live` again and again."""
-        return LiveSources(self.model, settings_for("Predictor.watch", live=live, **settings))
+        return LiveSources(self.model, guarded_settings("Predictor.watch", live=live, **settings))
 
     def run_score(
         self,
@@ -110,13 +110,14 @@ class Predictor:
         if settings.queries is None:
             raise InputError("Give the queries to score.")
         reading = (settings, scorer.zone, list(self.model.attributes))
-        is_here = run is map
+        is_here, centre = run is map, self.model.network.centre
 
         def ready(frame: pl.DataFrame) -> pl.DataFrame:
             return frame if is_here else scorer.prepare(frame)
 
         if detect_kind(settings.queries, settings, among=("queries", "route_stops")) == "route_stops":
-            stops = read_table(settings.queries, "route_stops", *reading)  # whole: a route's rows may lie anywhere
+            # Whole, since a route's rows may lie anywhere.
+            stops = read_table(settings.queries, "route_stops", *reading, centre=centre)
             notes += stops.notes
             yield from run(scorer.stops, [ready(stops.frame)])
             return
@@ -127,7 +128,7 @@ class Predictor:
                 if is_here
                 else settings.cluster.chunk_rows
             )
-            for table in read_chunks(settings.queries, "queries", *reading, rows=rows):
+            for table in read_chunks(settings.queries, "queries", *reading, rows=rows, centre=centre):
                 notes.extend(table.notes)
                 yield ready(table.frame)
 

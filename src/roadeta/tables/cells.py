@@ -55,7 +55,7 @@ def key(cells: pl.Series) -> pl.Series:
 
 def attribute(cells: pl.Series) -> pl.Series:
     """One spelling for each value: `1`, `1.0`, `"1"` and `True` all give `"1"`."""
-    return _respell(cells, attribute_value)
+    return _respell(cells.dt.total_microseconds() / 1e6 if cells.dtype == pl.Duration else cells, attribute_value)
 
 
 def attribute_value(value: object) -> str | None:

@@ -1,19 +1,17 @@
-"""Finds the files that a name stands for (a file, a folder, a glob or an `s3://` URL), and room for new ones."""
+"""Finds the files that a name stands for (a file, a folder, a glob or an `s3://` URL)."""
 
-import fcntl
 import glob
 import hashlib
 import os
-import re
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote
 
-from roadeta.core.errors import InputError, RoadetaError
+from roadeta.core.checksums import is_intact, seal
+from roadeta.core.errors import InputError
+from roadeta.core.scratch import scratch_folder
 from roadeta.core.settings import home
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -27,11 +25,6 @@ TABLES = TEXT + PARQUET + ARROW + JSON + EXCEL + GEO + (".gpx", ".pb")
 
 # Spark's markers, hidden files and the lock file of an open workbook.
 _NOT_DATA = ("_", ".", "~$", "README", "readme")
-_FULL = "No space left|quota exceeded|disk is full"  # as the system and SQLite say it, within each library's errors
-
-
-class DiskFullError(RoadetaError, OSError):
-    """There was no room for a file."""
 
 
 def is_name(source: object) -> bool:
@@ -87,11 +80,12 @@ def fetch(file: str) -> Path:
     with s3(file) as store:
         version = hashlib.sha256(f"{file} {store.info(file)['ETag']}".encode()).hexdigest()[:32]
         copy = home() / "cache" / "s3" / version / PurePosixPath(file).name
-        if not copy.exists():
+        if not is_intact(copy.parent):
             copy.parent.mkdir(parents=True, exist_ok=True)
-            with scratch_folder(copy.parent, copy) as scratch:
+            with scratch_folder(copy.parent.parent) as scratch:
                 store.get_file(file, str(scratch / copy.name))
                 (scratch / copy.name).replace(copy)
+            seal(copy.parent)
     return copy
 
 
@@ -105,25 +99,6 @@ def s3(url: str | Path) -> Iterator[Any]:
         yield s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
     except (OSError, botocore.exceptions.BotoCoreError) as error:
         raise InputError(f"Cannot reach {url}: {error}. Check the bucket and the AWS_* variables.") from error
-
-
-@contextmanager
-def scratch_folder(place: Path, purpose: str | Path) -> Iterator[Path]:
-    """A temporary folder in `place`. Its lock ends with its process, so those of killed runs are known, and removed."""
-    for left in place.glob(".roadeta-*/.lock"):
-        with suppress(OSError), left.open("r+") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(left.parent)
-    try:
-        with TemporaryDirectory(prefix=".roadeta-", dir=place) as scratch, Path(scratch, ".new").open("w") as lock:
-            with suppress(OSError):  # a file system without locks
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                Path(lock.name).rename(Path(scratch, ".lock"))
-            yield Path(scratch)
-    except Exception as error:
-        if isinstance(error, RoadetaError) or not re.search(_FULL, str(error)):
-            raise
-        raise DiskFullError(f"Cannot write {purpose}: the disk is full. Free some space, and run again.") from error
 
 
 def _list_local(path: Path) -> list[str]:

@@ -7,14 +7,16 @@ from typing import Any
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import INPUTS, OUTPUTS, Settings
-from roadeta.core.settings.load import load_settings
+from roadeta.core.settings.load import settings_for
 from roadeta.core.settings.section import as_list
 from roadeta.tables import files
 
 
-def guarded_settings(config: str | Path | None = None, **flags: Any) -> Settings:
-    """`load_settings`, refusing an output that is an input or another output, or would be read as one next time."""
-    settings = load_settings(config, **flags)
+def guarded_settings(command: str, /, config: str | Path | None = None, **flags: Any) -> Settings:
+    """`settings_for`, refusing an output that is an input or another output, or would be read as one next time."""
+    settings = settings_for(command, config, **flags)
+    if not any(getattr(settings, key) for key in OUTPUTS):
+        return settings
     given = [(key, one) for key in (*INPUTS, *OUTPUTS) for one in as_list(getattr(settings, key))]
     named = [(key, str(name)) for key, name in [("config", config), *given] if files.is_name(name)]
     for key, out in named:

@@ -27,7 +27,6 @@ from roadeta.tables.spelling import DoubtError, Spelling
 CHUNK_ROWS = 1_000_000
 LIVE_KINDS = ("trips", "feed", "points")
 _LOGS = (*LIVE_KINDS, "stops")  # unlike questions, maps and closures, they can do without a file
-SET_ASIDE = "files that cannot be read"  # counted among the dropped, since their rows cannot be
 
 
 class Table(NamedTuple):
@@ -90,7 +89,6 @@ def read_chunks(
             raise InputError(f"{name} is empty, as after a failed export. With no closures, it still needs a header.")
         if frame is None or name in set_aside:
             notes[name] = f"Set aside the file {name}. {set_aside.setdefault(name, f'{name} is empty.')}"
-            dropped[f"{kind}: {SET_ASIDE}"] += 1
 
     last, said, found = None, 0, chain.from_iterable(map(frames, parts, _vehicles(parts)))
     for last in _with_known_at(found) if kind == "feed" else found:
@@ -104,7 +102,7 @@ def read_chunks(
         raise InputError(max(set_aside.values(), key=len))
     elif not done and not allow_empty:
         raise InputError(_nothing_usable(parts, kind, dropped, list(notes.values())))
-    elif not done or (dropped and not wanted.kind.keeps_rows):
+    elif not done or ((dropped or len(notes) > said) and not wanted.kind.keeps_rows):
         yield Table(last.clear(), dropped, list(notes.values())[said:])
 
 
@@ -164,7 +162,7 @@ def _vehicles(parts: list[Any]) -> list[str]:
 def _nothing_usable(parts: list[Any], kind: str, dropped: Counter[str], notes: list[str]) -> str:
     name = name_of(parts[0]) + (f" (and {len(parts) - 1} more)" if len(parts) > 1 else "")
     if not dropped:
-        return f"{name} is empty: it has no rows of {kind}."
+        return " ".join([f"{name} is empty: it has no rows of {kind}.", *notes[:5]])
     reasons = "; ".join(f"{count:,} with {reason.partition(': ')[2]}" for reason, count in dropped.most_common())
     hint = ["Are lat and lon in degrees, and not swapped?"] if "coordinates" in reasons else []
     return " ".join([f"{name} has no usable row of {kind}: {reasons}.", *notes[:5], *hint])

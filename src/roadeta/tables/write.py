@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from tempfile import gettempdir
 from typing import Any
 
 import polars as pl
@@ -19,7 +18,8 @@ import pyarrow.parquet as pq
 import shapely
 
 from roadeta.core.errors import InputError
-from roadeta.tables.files import ending, is_s3, s3, scratch_folder
+from roadeta.core.scratch import scratch_folder
+from roadeta.tables.files import ending, is_s3, s3
 from roadeta.tables.limits import MAX_SHEET_ROWS
 from roadeta.tables.text import FORMULA
 
@@ -58,7 +58,7 @@ def atomic_path(path: str | Path, *, replace_folder: bool = False) -> Iterator[P
     A folder at `path` that holds anything is replaced only if `replace_folder` is set.
     """
     if is_s3(path):
-        with scratch_folder(Path(gettempdir()), path) as scratch:
+        with scratch_folder() as scratch:
             yield (draft := scratch / PurePosixPath(path).name)
             with s3(path) as store:
                 for file in filter(Path.is_file, [draft, *sorted(draft.rglob("*"))]):
@@ -68,12 +68,10 @@ def atomic_path(path: str | Path, *, replace_folder: bool = False) -> Iterator[P
     if target.is_dir() and not replace_folder and any(target.iterdir()):
         raise InputError(f"{path} is a folder that is not empty. Name a new one.")
     # The nearest folder that exists is on the target's file system, and a failure leaves no new folders behind.
-    with scratch_folder(next(parent for parent in target.parents if parent.exists()), path) as scratch:
-        try:
-            yield (draft := scratch / (Path(path).name if Path(path).suffix else target.name))
-        finally:  # GDAL does not say why it could not write GeoJSON
-            if draft.suffix.lower() == ".geojson" and (disk := shutil.disk_usage(scratch)).total and not disk.free:
-                raise OSError("No space left on device")
+    with scratch_folder(next(parent for parent in target.parents if parent.exists()), ".roadeta-") as scratch:
+        yield (draft := scratch / (Path(path).name if Path(path).suffix else target.name))
+        if draft.suffix.lower() == ".geojson" and (disk := shutil.disk_usage(scratch)).total and not disk.free:
+            raise OSError("No space left on device")  # GDAL cuts the file short without a word
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             shutil.copymode(target, draft)

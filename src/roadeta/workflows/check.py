@@ -68,7 +68,7 @@ def _findings(settings: Settings, network: Network, progress: Progress) -> tuple
     samples = {}
     for kind, source in sources.items():
         progress(f"Checking the {kind}", 0, 0)
-        samples[kind] = take_sample(source, kind, settings, zone)
+        samples[kind] = take_sample(source, kind, settings, zone, network.centre)
         findings += about_table(samples[kind], network, settings, zone)
     driving = [samples[kind] for kind in DRIVING if kind in samples]
     findings += about_attributes(driving, settings.attribute)

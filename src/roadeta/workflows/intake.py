@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from roadeta.checks.days import Fault, check_days
-from roadeta.core.errors import InputError
-from roadeta.core.observations import SOURCE, Day
+from roadeta.core.observations import Day
 from roadeta.core.outcome import Progress
 from roadeta.core.settings import Settings
 from roadeta.matching.days import is_known
@@ -21,7 +20,6 @@ from roadeta.roads.network import Network
 from roadeta.roads.place import calendar_of
 from roadeta.roads.routing.router import Router
 from roadeta.tables.period import period
-from roadeta.tables.read import list_parts
 from roadeta.tables.times import parse_time
 from roadeta.workflows.observe import observe_days
 
@@ -35,11 +33,10 @@ _DAY_TAG, _FILE_TAG = "set_aside.", "unreadable."
 class Intake:
     """What was found."""
 
-    settings: Settings  # with the period and the files that were read
+    settings: Settings  # with the period that was read
     days: list[Day]  # the good ones, in order
     tally: Tally
     faults: dict[date, list[Fault]]
-    unreadable: dict[str, str]  # why, by file
 
 
 def take_in_all(settings: Settings, router: Router, progress: Progress, run: Mapper = map) -> Intake:
@@ -49,7 +46,7 @@ def take_in_all(settings: Settings, router: Router, progress: Progress, run: Map
     faults, unusual = misleading_days(days, router.network, settings)
     tally.drop_days((day for day in days if day.date in faults), SET_ASIDE)
     tally.notes += [*unusual, *(_set_aside(day, found) for day, found in faults.items())]
-    return Intake(settings, [day for day in days if day.date not in faults], tally, faults, {})
+    return Intake(settings, [day for day in days if day.date not in faults], tally, faults)
 
 
 def misleading_days(days: list[Day], network: Network, settings: Settings) -> tuple[dict[date, list[Fault]], list[str]]:
@@ -76,15 +73,7 @@ def take_in(
     calendar = calendar_of(network, settings)
     zone = calendar.zone
     read = _in_period(settings, zone, max(known, default=None))
-    unreadable: dict[str, str] = {}
-    while True:
-        try:
-            days, _ = observe_days(read, network, router, progress, run, tally := Tally())
-            break
-        except InputError as error:
-            read, file = _without_culprit(read, error)
-            unreadable[file] = str(error)
-
+    days, _ = observe_days(read, network, router, progress, run, tally := Tally())
     if days and settings.until is None and _has_only_begun(days[-1], zone, settings.timezone or "UTC"):
         tally.drop_days([days.pop()], "on a day that is not over")
     too_old = [day for day in days if (days[-1].date - day.date).days >= settings.nightly.window_days]
@@ -94,7 +83,7 @@ def take_in(
     trusted = {day.date for day in days if is_known(day.fingerprint, known.get(day.date), by_rows_alone=True)}
     faults = check_days(days, trusted, network, calendar, settings.nightly)
     tally.drop_days((day for day in days if day.date in faults), SET_ASIDE)
-    return Intake(read, [day for day in days if day.date not in faults], tally, faults, unreadable)
+    return Intake(read, [day for day in days if day.date not in faults], tally, faults)
 
 
 def record_faults(intake: Intake, registry: Registry) -> tuple[list[str], bool]:
@@ -109,11 +98,8 @@ def record_faults(intake: Intake, registry: Registry) -> tuple[list[str], bool]:
             now[key] = f"{', '.join(fault.check for fault in faults)} | {messages_of(faults)}"
             notes.append(_set_aside(day, faults))
     # A file's name can be a vehicle's id, so the registry gets only its hash.
-    files = {f"{_FILE_TAG}{digest(file)}": file for file in intake.unreadable}
-    for key, file in files.items():
-        notes.append(f"Set aside the file {file}. {intake.unreadable[file]}")
-        if key not in before:
-            now[key] = "a file could not be read"
+    files = {f"{_FILE_TAG}{digest(file)}" for file in intake.tally.unreadable}
+    now |= dict.fromkeys(files - before.keys(), "a file could not be read")
 
     mended = {f"{_DAY_TAG}{day.date}" for day in intake.days} | {key for key in before if key.startswith(_FILE_TAG)}
     for key in mended.intersection(before).difference(files):
@@ -136,17 +122,6 @@ def _in_period(settings: Settings, zone: str, last_known: date | None) -> Settin
         earliest = parse_time(min(today, last_known) - timedelta(days=settings.nightly.window_days + 2), zone)
         since = earliest if start < earliest else since
     return settings.model_copy(update={"since": since, "until": today})
-
-
-def _without_culprit(settings: Settings, error: InputError) -> tuple[Settings, str]:
-    """Leave out the file that an error names. If no file of its source can be read, the error stands."""
-    for source in SOURCE.categories:
-        parts = list_parts(given) if (given := getattr(settings, source)) else []
-        named = [part for part in parts if isinstance(part, str) and part in str(error)]
-        if named and len(parts) > 1:
-            file = max(named, key=len)
-            return settings.model_copy(update={source: [part for part in parts if part is not file]}), file
-    raise error
 
 
 def _has_only_begun(day: Day, zone: str, log_zone: str) -> bool:

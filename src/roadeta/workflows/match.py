@@ -101,7 +101,8 @@ def _batches(
 def _spill_by_vehicles(screen: Screen, spill: DiskPartitions, summary: Summary, progress: Progress) -> None:
     """Spill the input as it comes, count each vehicle's points, then file it by numbered batches of whole vehicles."""
     settings, tally, sizes = screen.settings, summary.tally, []
-    chunks = read_chunks(settings.points, "points", settings, settings.timezone or screen.zone, settings.attribute)
+    zone = settings.timezone or screen.zone
+    chunks = read_chunks(settings.points, "points", settings, zone, settings.attribute, centre=screen.network.centre)
     day = local_day("points", screen.zone)
     with disk_partitions() as as_read:
         for number, table in enumerate(chunks):

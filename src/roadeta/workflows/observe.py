@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -84,7 +85,7 @@ def screened_rows(screen: Screen, tally: Tally, progress: Progress) -> Iterator[
     """Chunks of the rows in the period asked for, each with its kind and its `day`. The screen has seen them."""
     settings, zone = screen.settings, screen.zone
     since, until = period(settings, zone)
-    for kind, frame in _read(settings, settings.timezone or zone, tally, progress):
+    for kind, frame in _read(screen, tally, progress):
         began = pl.col(TIME_COLUMN[kind])
         ended = began + pl.col("duration_s") if kind == "trips" else began
         rows = frame.with_columns(local_day(kind, zone))
@@ -94,12 +95,13 @@ def screened_rows(screen: Screen, tally: Tally, progress: Progress) -> Iterator[
         yield kind, rows
 
 
-def _read(settings: Settings, zone: str, tally: Tally, progress: Progress) -> Iterator[tuple[str, pl.DataFrame]]:
-    found: set[str] = set()
+def _read(screen: Screen, tally: Tally, progress: Progress) -> Iterator[tuple[str, pl.DataFrame]]:
+    settings, zone, found = screen.settings, screen.settings.timezone or screen.zone, set[str]()
+    options: dict[str, Any] = {"centre": screen.network.centre, "set_aside": tally.unreadable}
     for given in TIME_COLUMN:
         source = getattr(settings, given)
         texts = [*settings.attribute, *(settings.compare if given == "trips" else ())]
-        for table in read_chunks(source, given, settings, zone, texts) if source else ():
+        for table in read_chunks(source, given, settings, zone, texts, **options) if source else ():
             tally.add(given, table)
             progress(f"Reading {given}", tally.read[given], 0)
             for kind, frame in kinds_in(table.frame, given, settings):

@@ -90,8 +90,3 @@ def test_a_config_saved_on_windows_is_read(config, encoding):
 def test_a_broken_config_is_refused_with_the_cause(config, text, cause):
     with pytest.raises(InputError, match=cause):
         load_settings(config(text))
-
-
-def test_an_output_never_overwrites_an_input():
-    with pytest.raises(InputError, match="both `queries` and `out`"):
-        load_settings(queries=["a.csv"], out="./a.csv")

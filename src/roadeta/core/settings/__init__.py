@@ -90,14 +90,14 @@ class Settings(Section):
 
     columns: Annotated[dict[str, str] | list[str], CommaSeparated] = {}
     """Your names for our columns, as `{lat: Breite}`; or a list that names the columns of files with no header."""
-    date_order: Literal["day_first", "month_first"] | None = None
-    """How to read `01/02/2024`, where no other date settles it."""
+    date_order: Literal["day_first", "month_first", "year_first"] | None = None
+    """How to read `01/02/2024` or `24-06-11`, where no other date settles it."""
     decimal: Literal["point", "comma"] | None = None
     """How to read `1,234` and `1.234`, where no other number settles it."""
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     """The encoding of text files that have no byte-order mark."""
     sheet: Annotated[list[str], OneOrMany] = []
-    """The sheet of a workbook or layer of a GeoPackage to read, where several have the right columns."""
+    """The sheet of a workbook, layer of a GeoPackage or list in JSON to read, where several have the right columns."""
     sample_interval_s: float | None = Field(None, gt=0)
     """The seconds between positions, where one cell holds a whole trace."""
 

@@ -64,13 +64,10 @@ def _given(overrides: Overrides, flags: dict[str, Any]) -> dict[str, Any]:
 def _checked(config: str | Path | None, given: dict[str, Any]) -> Settings:
     values = _merged(_merged({}, _read_config(Path(config).expanduser())), given) if config else given
     try:
-        settings = Settings.model_validate(values)
+        return Settings.model_validate(values)
     except ValidationError as error:
         problems = {problem["loc"][:2]: _explain(problem) for problem in reversed(error.errors())}
         raise InputError("\n".join(list(dict.fromkeys(reversed(problems.values())))[:5])) from None
-    if not values.keys().isdisjoint(OUTPUTS):
-        _refuse_overwriting_inputs(settings)
-    return settings
 
 
 def setting_names() -> list[str]:
@@ -154,18 +151,3 @@ def _explain(problem: Mapping[str, Any]) -> str:
     key = ".".join(path[:2]) if ".".join(path[:2]) in names else path[0]
     shown = repr(problem["input"])[:80] if isinstance(problem["input"], str | int | float) else "that"
     return f"The setting {key} cannot be {shown}: {cause[0].lower()}{cause[1:].rstrip('.')}."
-
-
-def _refuse_overwriting_inputs(settings: Settings) -> None:
-    def paths(key: str) -> list[Path]:
-        value = getattr(settings, key)
-        names = [name for name in (value if isinstance(value, list) else [value]) if isinstance(name, str | Path)]
-        return [Path(name).expanduser().resolve() for name in names]
-
-    taken = {path: key for key in INPUTS for path in paths(key)}
-    for key in OUTPUTS:
-        for path in paths(key):
-            if taken.setdefault(path, key) != key:
-                raise InputError(
-                    f"{getattr(settings, key)} is both `{taken[path]}` and `{key}`. Write to another file."
-                )
