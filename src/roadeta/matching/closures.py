@@ -54,9 +54,9 @@ def _stretches(table: pl.DataFrame, network: Network) -> Iterator[pl.DataFrame]:
     by_link, by_nodes = pl.col("link_id").is_not_null(), pl.col("from_node", "to_node").is_not_null()
     linked, rest = table.filter(by_link), table.filter(~by_link)
     noded, drawn = rest.filter(pl.all_horizontal(by_nodes)), rest.filter(~pl.all_horizontal(by_nodes))
-    for rows, route in (linked, pl.concat_list(links="link_id")), (noded, pl.concat_list("from_node", "to_node")):
+    for rows, form, ids in (linked, "links", ["link_id"]), (noded, "nodes", ["from_node", "to_node"]):
         if rows.height:
-            yield _along_routes(rows["row"].to_numpy(), rows.select(route).to_series(), network)
+            yield _along_routes(rows["row"].to_numpy(), rows.select(pl.concat_list(ids).alias(form))[form], network)
     if drawn.height:
         shapes = shapely.transform(
             shapely.from_wkb(drawn["geometry"].to_numpy()), lambda at: np.column_stack(network.project(*at.T[::-1]))
