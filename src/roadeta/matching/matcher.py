@@ -1,5 +1,6 @@
 """Finds the paths that traces of positions drove, on every core. It knows nothing of vehicles, stops or trips."""
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.threads import map_blocks
 from roadeta.matching.path_cache import TICKS_PER_S, Cache, CacheFullError, build_graph, empty_cache, empty_scratch
-from roadeta.matching.viterbi import Candidates, Rules, States, Stays, backtrack, forward, spell_out
+from roadeta.matching.viterbi import Candidates, Recalled, Rules, States, Stays, backtrack, forward, spell_out
+from roadeta.roads.hashing import mix
 from roadeta.roads.index import nearby
 from roadeta.roads.network import Network
 
@@ -34,6 +36,21 @@ class Moves(NamedTuple):
     paths: Paths
 
 
+def _empty_states(stays: int) -> States:
+    columns = (np.empty(stays * CANDIDATES, kind) for kind in ("i4", "i4", "f4", "f8", "i4"))
+    return States(np.zeros(stays + 1, np.int64), *columns)
+
+
+@dataclass
+class Trellis:
+    """The states of the last causal match. The next one goes on from them, wherever a trace begins as one did then."""
+
+    key: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # ascending, from `_trace_keys`
+    stay: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # that has each key
+    states: States = field(default_factory=lambda: _empty_states(0))
+    cache: Cache | None = None  # which holds the rows of the states' moves
+
+
 class Matcher:
     """A hidden Markov model on one network. It remembers shortest paths, so it speeds up as it is used."""
 
@@ -48,7 +65,8 @@ class Matcher:
 
         def match_block(low: int, high: int) -> Moves:
             start, stop = bounds[np.searchsorted(bounds, [low, high])]
-            moves = self._match_block(Stays(*(column[start:stop] for column in stays)), causal)
+            block = Stays(*(column[start:stop] for column in stays))
+            moves = self._moves(*self._forward(block, causal), causal)
             return moves._replace(stay=moves.stay + start, origin=np.where(moves.origin < 0, -1, moves.origin + start))
 
         stay, origin, follows, paths = zip(*map_blocks(match_block, len(stays.x), BLOCK_STAYS), strict=True)
@@ -57,12 +75,21 @@ class Matcher:
         joined = Paths(ptr, *(np.concatenate(blocks) for blocks in columns))
         return Moves(np.concatenate(stay), np.concatenate(origin), np.concatenate(follows), joined)
 
-    def _match_block(self, stays: Stays, causal: bool) -> Moves:
-        states, cache = self._forward(stays, causal)
+    def resume(self, stays: Stays, trellis: Trellis) -> Moves:
+        """A causal `match` that searches only for the stays that are new to the trellis, which it then replaces."""
+        key, known = _trace_keys(stays), np.empty(len(stays.x), np.int64)
+        order = np.argsort(key)
+        known[order] = np.append(trellis.stay, -1)[find_sorted(trellis.key, key[order])]
+        states, cache = self._forward(stays, True, Recalled(known, trellis.states), trellis.cache)
+        trellis.key, trellis.stay, trellis.cache = key[order], order, cache
+        trellis.states = States(states.ptr, *(column[: states.ptr[-1]].copy() for column in states[1:]))
+        return self._moves(states, cache, True)
+
+    def _moves(self, states: States, cache: Cache, causal: bool) -> Moves:
         if causal:
             chosen = states.ptr[:-1][np.diff(states.ptr) > 0]
         else:
-            chosen = np.full(len(stays.x), -1)
+            chosen = np.full(len(states.ptr) - 1, -1)
             backtrack(states, chosen)
             chosen = chosen[chosen >= 0]
         ptr, steps = np.empty(len(chosen) + 1, np.int64), np.empty(16 * len(chosen), np.int32)
@@ -77,8 +104,10 @@ class Matcher:
             Paths(ptr, steps[: ptr[-1]].copy(), states.fraction[source], states.fraction[chosen]),
         )
 
-    def _forward(self, stays: Stays, causal: bool) -> tuple[States, Cache]:
-        """The states, and a cache that holds the rows of all their moves."""
+    def _forward(
+        self, stays: Stays, causal: bool, recalled: Recalled | None = None, its_cache: Cache | None = None
+    ) -> tuple[States, Cache]:
+        """The states, and a cache that holds the rows of all their moves. What is `recalled` needs `its_cache`."""
         rules = Rules(
             max_gap_s=float(self.settings.max_gap_s),
             max_speed_ms=self.settings.max_speed_kmh / 3.6,
@@ -89,13 +118,13 @@ class Matcher:
             beam_s=BEAM_S,
             rewind=not causal,
         )
-        candidates = self._candidates(stays)
-        columns = (np.empty(candidates.score.size, kind) for kind in ("i4", "i4", "f4", "f8", "i4"))
-        states = States(np.empty(len(stays.x) + 1, np.int64), *columns)
-        cache, size_bytes = self._cache, self.settings.cache_mb << 20
+        states, cache, size_bytes = _empty_states(len(stays.x)), self._cache, self.settings.cache_mb << 20
         while True:
+            if recalled is None or cache is not its_cache:
+                recalled = Recalled(np.full(len(stays.x), -1), _empty_states(0))
+            candidates = self._candidates(stays, recalled.stay < 0)
             try:
-                forward(self._graph, cache, empty_scratch(self._graph), rules, stays, candidates, states)
+                forward(self._graph, cache, empty_scratch(self._graph), rules, stays, candidates, recalled, states)
                 return states, cache
             except CacheFullError:
                 # Start afresh, unless another thread just has. A block that overflows again gets more room.
@@ -104,17 +133,34 @@ class Matcher:
                     size_bytes *= 2
                 cache = self._cache
 
-    def _candidates(self, stays: Stays) -> Candidates:
+    def _candidates(self, stays: Stays, wanted: Array) -> Candidates:
         """The nearest segments, scored by a bell curve with heavy tails, and by heading where there is one."""
-        found = nearby(self._index, stays.x, stays.y, self.settings.radius_m, CANDIDATES)
+        heading = stays.heading[wanted]
+        found = nearby(self._index, stays.x[wanted], stays.y[wanted], self.settings.radius_m, CANDIDATES)
         errors = found.distance_m / np.float32(self.settings.gps_error_m)
         capped = np.minimum(errors, np.float32(HUBER))
         score = capped * (errors - capped / 2)
-        rows = np.flatnonzero(~np.isnan(stays.heading))
+        rows = np.flatnonzero(~np.isnan(heading))
         if len(rows):
             bearing = self.network.bearings(found.segment[rows].clip(0), found.fraction[rows])
-            score[rows] += WRONG_HEADING * np.minimum(1, 1 - np.cos(bearing - np.radians(stays.heading[rows, None])))
-        return Candidates(found.segment, found.fraction, score)
+            score[rows] += WRONG_HEADING * np.minimum(1, 1 - np.cos(bearing - np.radians(heading[rows, None])))
+        return Candidates(np.cumsum(wanted) - 1, found.segment, found.fraction, score)
+
+
+def find_sorted(values: Array, wanted: Array) -> Array:
+    """Where each of the wanted lies among these ascending values, or -1."""
+    if not len(values):
+        return np.full(len(wanted), -1)
+    at = np.searchsorted(values, wanted).clip(max=len(values) - 1)
+    return np.where(values[at] == wanted, at, -1)
+
+
+def _trace_keys(stays: Stays) -> Array:
+    """For each stay, a hash of all that its states depend on: its trace, up to its own arrival."""
+    left_at = np.where(stays.first, 0, np.roll(stays.leave_at, 1))
+    own = mix(stays.x, stays.y, stays.arrive_at, left_at, np.nan_to_num(stays.heading, nan=-1).astype(np.float64))
+    total = np.cumsum(own)
+    return total - (total - own)[stays.first][np.cumsum(stays.first) - 1]
 
 
 @lru_cache(maxsize=1)

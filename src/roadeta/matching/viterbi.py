@@ -60,8 +60,9 @@ class Stays(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """[stays, count] arrays, padded with segment -1."""
+    """[rows, count] arrays, padded with segment -1."""
 
+    row: Array  # int64 [stays]: each stay's row, unless it is recalled
     segment: Array
     fraction: Array
     score: Array
@@ -78,6 +79,13 @@ class States(NamedTuple):
     back: Array  # int32: the state before, or -1 where a chain starts
 
 
+class Recalled(NamedTuple):
+    """The stays that an earlier forward pass has been through. They are the first of their traces."""
+
+    stay: Array  # int64 [stays]: which of that pass's stays each is, or -1
+    states: States
+
+
 class Step(NamedTuple):
     """The stay that the forward pass has come to."""
 
@@ -89,7 +97,14 @@ class Step(NamedTuple):
 
 @kernel
 def forward(
-    graph: TurnGraph, cache: Cache, scratch: Scratch, rules: Rules, stays: Stays, candidates: Candidates, states: States
+    graph: TurnGraph,
+    cache: Cache,
+    scratch: Scratch,
+    rules: Rules,
+    stays: Stays,
+    candidates: Candidates,
+    recalled: Recalled,
+    states: States,
 ) -> None:
     """Fill `states`. A stay is reached from the stay before, or from earlier ones if those since look like outliers."""
     stay = oldest = unmatched = 0  # `unmatched` follows the last stay that has states
@@ -102,21 +117,24 @@ def forward(
         starts_chain = states.ptr[oldest] == states.ptr[stay]
         if starts_chain and rules.rewind:
             stay = unmatched
-        start, count = states.ptr[stay], _open(candidates, stay, states, starts_chain)
-        beam, doubtful = WIDEST_BEAM, False
-        if not starts_chain:
-            elapsed_s = _moving_s(stays, stay - 1, stay)
-            beam = min(max(rules.beam_s / elapsed_s, LEAST_BEAM), WIDEST_BEAM)
-            step = Step(stay, oldest, count, beam)
-            while True:
+        start, elapsed_s = states.ptr[stay], 0.0 if starts_chain else _moving_s(stays, stay - 1, stay)
+        if recalled.stay[stay] >= 0:
+            count = _recall(recalled, stay, states)
+        else:
+            beam = WIDEST_BEAM if starts_chain else min(max(rules.beam_s / elapsed_s, LEAST_BEAM), WIDEST_BEAM)
+            step = Step(stay, oldest, _open(candidates, stay, states, starts_chain), beam)
+            while not starts_chain:
                 best, hope, segment = _offer_moves(graph, cache, rules, stays, candidates, states, step)
                 if hope >= best + beam:
                     break
                 widen(graph, cache, scratch, segment, (best + beam - hope) * rules.ticks_per_nat)
+            count = _prune(states, start, step.open, beam)
+        states.ptr[stay + 1], doubtful = start + count, False
+        if not starts_chain:
+            best = states.score[start] if count else np.inf
             plausible = (1.2 * elapsed_s + 15) * TICKS_PER_S / rules.ticks_per_nat if elapsed_s <= SPARSE_S else np.inf
             doubtful = best >= states.score[states.ptr[unmatched - 1]] + plausible
-        states.ptr[stay + 1] = start + _prune(states, start, count, beam)
-        if starts_chain or states.ptr[stay + 1] > start:
+        if starts_chain or count:
             unmatched = stay + 1
         if not doubtful:
             oldest = stay
@@ -135,15 +153,29 @@ def _can_skip(rules: Rules, stays: Stays, origin: int, stay: int) -> bool:
 @kernel
 def _open(candidates: Candidates, stay: int, states: States, starts_chain: bool) -> int:
     """Append a state for each of a stay's candidates, and count them."""
-    count = 0
-    while count < candidates.segment.shape[1] and candidates.segment[stay, count] >= 0:
+    count, row = 0, candidates.row[stay]
+    while count < candidates.segment.shape[1] and candidates.segment[row, count] >= 0:
         state = states.ptr[stay] + count
         states.stay[state], states.back[state] = stay, -1
-        states.segment[state] = candidates.segment[stay, count]
-        states.fraction[state] = candidates.fraction[stay, count]
-        states.score[state] = candidates.score[stay, count] if starts_chain else np.inf
+        states.segment[state] = candidates.segment[row, count]
+        states.fraction[state] = candidates.fraction[row, count]
+        states.score[state] = candidates.score[row, count] if starts_chain else np.inf
         count += 1
     return count
+
+
+@kernel
+def _recall(recalled: Recalled, stay: int, states: States) -> int:
+    """Append the states that a stay had, and count them. Its whole trace so far has moved by the same offset."""
+    earlier = recalled.states
+    first, stop = earlier.ptr[recalled.stay[stay]], earlier.ptr[recalled.stay[stay] + 1]
+    offset = states.ptr[stay] - first
+    for old in range(first, stop):
+        new = old + offset
+        states.stay[new], states.segment[new], states.fraction[new] = stay, earlier.segment[old], earlier.fraction[old]
+        states.score[new] = earlier.score[old]
+        states.back[new] = earlier.back[old] + offset if earlier.back[old] >= 0 else -1
+    return stop - first
 
 
 @kernel
@@ -155,7 +187,7 @@ def _offer_moves(
     Returns the best score, then the best that a move beyond some row's radius could have, and that row's segment.
     """
     stay, start, nats_per_tick = step.stay, states.ptr[step.stay], 1 / rules.ticks_per_nat
-    best, hope, hopeful = np.inf, np.inf, -1
+    best, hope, hopeful, row = np.inf, np.inf, -1, candidates.row[stay]
     for origin in range(stay - 1, step.oldest - 1, -1):
         limit = _limit(rules, stays, origin, stay)
         for source in range(states.ptr[origin], states.ptr[origin + 1]):
@@ -163,8 +195,8 @@ def _offer_moves(
             score = states.score[source] + rules.outlier * (stay - origin - 1)
             to_end, handle = (1.0 - fraction) * graph.ticks[segment], cache.handle[segment]
             for target in range(step.open):
-                onto, along = candidates.segment[stay, target], candidates.fraction[stay, target]
-                offer, state = score + candidates.score[stay, target], start + target
+                onto, along = candidates.segment[row, target], candidates.fraction[row, target]
+                offer, state = score + candidates.score[row, target], start + target
                 if offer > best + step.beam:
                     continue
                 entry = -1

@@ -1,6 +1,7 @@
 """What a matrix and a forecast share: one time, one set of attribute values, and the live data known by then."""
 
 import time
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -9,6 +10,7 @@ import numpy as np
 
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
+from roadeta.core.outcome import Outcome
 from roadeta.core.settings import Settings
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
@@ -24,6 +26,11 @@ class Conditions(NamedTuple):
     store: LiveStore
     zone: str  # for times that are read and written
     notes: list[str]
+
+    def checked(self, outcome: Outcome) -> Outcome:
+        """The outcome, which needs attention if a live source was left out."""
+        left_out = self.store.left_out(np.array([self.as_of]), np.array([self.at]))
+        return replace(outcome, notes=[*outcome.notes, *left_out], needs_attention=True) if left_out else outcome
 
 
 def conditions_of(model: TrainedModel, settings: Settings, live: LiveSources) -> Conditions:

@@ -11,8 +11,9 @@ from roadeta.core.arrays import Array
 from roadeta.core.outcome import Outcome
 from roadeta.core.settings import Settings
 from roadeta.core.status import Status, status_names
+from roadeta.live.store import LEFT_OUT
 
-# Besides the statuses, `Scored.counts` has these keys, each with its sentence for the summary.
+# Besides the statuses and `LiveStore.left_out`, `Scored.counts` has these keys, each with its sentence for the summary.
 REMARKS = {
     "live": "Live data had a say in {} ETAs.",
     "stale": "For {} of them it was over 30 minutes old, so they lean on history.",
@@ -101,7 +102,8 @@ def summarise(frame: pl.DataFrame, counts: Counter[str], settings: Settings, not
     if counts["arrive_by"]:
         summary.append(f"Rows with arrive_by leave in time for the {deadline_level(settings):g} quantile.")
     summary += [sentence.format(f"{counts[key]:,}") for key, sentence in REMARKS.items() if counts[key]]
-    return Outcome(frame, [*summary, *notes], needs_attention=too_few)
+    left_out = [f"{key} That touched {count:,} ETAs." for key, count in counts.items() if key.startswith(LEFT_OUT)]
+    return Outcome(frame, [*summary, *left_out, *notes], needs_attention=too_few or bool(left_out))
 
 
 def deadline_level(settings: Settings) -> float:

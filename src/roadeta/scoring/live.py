@@ -1,76 +1,142 @@
-"""Live data for one model: matched once, and only as far as the questions need it."""
+"""Live data for one model, from files and from `add`: matched once, and only as far as the questions need it."""
 
+import time
 from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Iterator
 from threading import Lock
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array
-from roadeta.core.calendar import SLOT_S
-from roadeta.core.settings import Settings
+from roadeta.core.calendar import SLOT_S, first_slot_after, slot_of
+from roadeta.core.settings import Settings, Source
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.series import REACH_SLOTS
 from roadeta.live.store import LiveStore
+from roadeta.tables.files import is_name
 from roadeta.tables.read import detect_kind, list_parts
+
+if TYPE_CHECKING:
+    from roadeta.inference.live_state import LiveState, Rows
 
 STALE_S = 1800.0
 REACH_S = (REACH_SLOTS + 1) * SLOT_S  # no live data has a say in a departure this long after `as_of`
+# A date is stray if it is so long before the model's data, as after a GPS week rollover, or so long after now.
+LONG_AGO_S, FUTURE_S = 10 * 365 * 86_400, 86_400
+
+
+class Added(NamedTuple):
+    """What became of some rows on reading. Those that matching drops later are in `LiveSources.dropped`."""
+
+    taken: int
+    dropped: Counter[str]  # by reason
 
 
 class LiveSources:
-    """The sources in `settings.live`, which may be none. They must not change while this is in use."""
+    """The sources in `settings.live`, which may be none, and the rows that are added. Threads can share it."""
 
-    def __init__(self, model: TrainedModel, settings: Settings) -> None:
-        self.given = bool(settings.live)
-        self.dropped: Counter[str] = Counter()
-        self.model = model
-        self._settings = settings.model_copy(update={"matching": model.settings.matching})
-        self._store = model.live_store(None)
-        self._covered: tuple[float, float] | None = None  # what became known in this time is in the evidence
-        self._lock = Lock()
+    def __init__(self, model: TrainedModel, settings: Settings, *, keep_observations: bool = False) -> None:
+        self.model, self.given = model, bool(settings.live)
+        self._settings, self._keep_observations = settings, keep_observations
+        self._store, self._lock = LiveStore(), Lock()
+        self._state: LiveState | None = None
+        self._covered = range(0)  # the snapshots whose rows have been read from the sources
+        self._has_changed = self._is_copy = False
+        self._unread, self._not_added = Counter[str](), Counter[str]()
         for part in list_parts(settings.live) if self.given else []:
             detect_kind(part, settings)  # refuses a wrong file, even if no question turns out to need it
 
     def __getstate__(self) -> dict[str, object]:
         """A copy for another process cannot read the sources, so it answers from what has been matched."""
-        return vars(self) | {"_settings": None, "_covered": (-np.inf, np.inf), "_lock": nullcontext()}
+        return {"model": self.model, "given": self.given, "_store": self._store, "_is_copy": True}
+
+    def add(self, rows: Source, source: str = "added rows") -> Added:
+        """Append points, trips or feed rows, in any order. Each `source` is checked, and left out, by itself."""
+        dropped = Counter[str]()
+        chunks = list(self._read(rows, source, dropped))  # a table that is refused adds nothing
+        with self._lock:
+            self.given, taken = True, self._held().append(chunks, dropped)
+            self._not_added += dropped
+        return Added(taken, +dropped)
+
+    def refresh(self) -> None:
+        """Read the sources again at the next question. If they have only grown, only the new rows are matched."""
+        with self._lock:
+            self._has_changed = True
 
     def store(self, as_of: Array, depart_at: Array) -> LiveStore:
         """A store that holds all that these questions may use. Rows with a NaN need none."""
-        if not self.given or not len(as_of := as_of[depart_at - as_of < REACH_S]):
+        if self._is_copy or not self.given or not len(as_of := as_of[depart_at - as_of < REACH_S]):
             return self._store
+        first, last = slot_of(np.array([as_of.min(), as_of.max()])).tolist()
         with self._lock:
-            self._cover(float(as_of.min()) - self.model.live_window_s - SLOT_S, float(as_of.max()))
-            return self._store
+            self._cover(first, last)
+            store = self._store = self._held().store(first, last)
+            return store
 
-    def _cover(self, since: float, until: float) -> None:
-        """Each extension at least doubles the time covered, so the sources are read only a few times."""
-        if self._covered is None:
-            self._add(since, until)
-            self._covered = since, until
-            return
-        first, last = self._covered
-        if since < first:
-            since = min(since, 2 * first - last)
-            self._add(since, np.nextafter(first, -np.inf))
-        if until > last:
-            until = max(until, 2 * last - first)
-            self._add(np.nextafter(last, np.inf), until)
-        self._covered = min(since, first), max(until, last)
+    def observations(self, since: float, until: float) -> tuple[pl.DataFrame, list[str]]:
+        """With `keep_observations`: those that an `as_of` in this time may use, and which sources were left out."""
+        from roadeta.matching.frames import schema_with, stack
 
-    def _add(self, since: float, until: float) -> None:
-        from roadeta.matching.observe import observe_live  # loads the map matcher
+        as_of = np.append(np.arange(since, until, SLOT_S), until)
+        left_out = list(self.store(as_of, as_of).left_out(as_of, as_of))
+        with self._lock:
+            frames = self._held().observations(*slot_of(as_of[[0, -1]]).tolist())
+        return stack(frames, schema_with(list(self.model.attributes))), left_out
 
-        model, zone = self.model, self._settings.timezone or self.model.zone
-        observations, dropped = observe_live(
-            self._settings.live, model.network, model.router, self._settings, zone, list(model.attributes), since, until
-        )
-        new = model.live_store(observations.filter(pl.col("known_at").is_between(since, until)))
-        self._store = LiveStore.joined([self._store, new])
-        self.dropped |= dropped  # unreadable rows are counted again at every reading
+    @property
+    def dropped(self) -> Counter[str]:
+        """Of the rows that have been read and matched so far, by reason."""
+        with self._lock:
+            return self._unread + self._not_added + (self._state.dropped() if self._state else Counter())
 
     def notes(self) -> list[str]:
-        """What was left out of the part that has been read."""
-        return [f"Left out of the live data: {count:,} {reason}." for reason, count in self.dropped.most_common()]
+        """What has been dropped, and whether any question came too late."""
+        notes = [f"Dropped from the live data: {count:,} {reason}." for reason, count in self.dropped.most_common()]
+        if self._state and self._state.was_asked_too_late:
+            notes.append("Some questions were about a time whose live data had been forgotten. Give it as files.")
+        return notes
+
+    def _held(self) -> "LiveState":
+        from roadeta.inference.live_state import LiveState  # loads the map matcher
+
+        self._state = self._state or LiveState(self.model, keep_observations=self._keep_observations)
+        return self._state
+
+    def _cover(self, first: int, last: int) -> None:
+        """Each extension at least doubles the time covered, so the sources are read only a few times."""
+        held = self._covered
+        if not self._settings.live or (first in held and last in held and not self._has_changed):
+            return
+        if held and self._has_changed:
+            last = max(last, held[-1])
+        elif held:
+            span = len(held) + int(self.model.live_window_s) // SLOT_S
+            first = held[0] if first >= held[0] else min(first, held[0] - span)
+            last = held[-1] if last <= held[-1] else max(last, held[-1] + span)
+        state, dropped, chunks = self._held(), Counter[str](), []
+        for number, source in enumerate(self._settings.live, 1):
+            read = self._read(source, str(source) if is_name(source) else f"frame {number}", dropped)
+            chunks += [state.needed(rows, first, last) for rows in read]
+        if self._has_changed and not state.keep_from(first, chunks):
+            self._state = None
+        self._held().load(chunks, first, dropped)
+        self._unread, self._covered, self._has_changed = dropped, range(first, last + 1), False
+
+    def _read(self, source: Source, name: str, dropped: Counter[str]) -> Iterator["Rows"]:
+        from roadeta.inference.live_state import Rows
+        from roadeta.matching.observe import read_rows
+
+        settings, model, parts = self._settings, self.model, dict[str, list[Source]]()
+        for part in list_parts(source):
+            parts.setdefault(detect_kind(part, settings), []).append(part)
+        reading = settings, settings.timezone or model.zone, list(model.attributes), dropped
+        for given, some in parts.items():
+            for kind, frame in read_rows(some, given, *reading, allow_empty=True):
+                at = (frame["depart_at"] + frame["duration_s"] if kind == "trips" else frame["timestamp"]).to_numpy()
+                known_at = np.fmax(at, frame["known_at"].to_numpy()) if "known_at" in frame else at
+                is_stray = (at < model.seen_since - LONG_AGO_S) | (known_at > time.time() + FUTURE_S)
+                dropped[f"{kind}: stray date"] += int(is_stray.sum())
+                yield Rows(kind, name, frame.hstack([pl.Series("slot", first_slot_after(known_at))]).filter(~is_stray))
