@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 
 class LiveState:
-    """Rows are matched when a snapshot needs them, whether they came from a file or one by one. It is for one thread."""
+    """Rows are matched when a snapshot needs them, whether they came from files or were added. For one thread."""
 
     def __init__(self, model: TrainedModel, *, keep_observations: bool = False) -> None:
         self.was_asked_too_late = self._has_forgotten = False
@@ -141,9 +141,8 @@ class LiveState:
 
     def _screened(self, since: int) -> LiveStore:
         """The slots from this one on, each without the sources that were faulty in it."""
-        parts, verdicts, fed = [], {}, self._model.estimator.traffic.graph.fed
+        parts, verdicts, nodes = [], {}, len(self._model.estimator.traffic.graph.fed)
         for kind, pieces in self._kinds.items():
-            nodes = int(fed.sum()) if kind == "feed" and fed.any() else len(fed)
             earlier, later = (pieces.between(since - back, NEVER) for back in (LOOK_BACK_SLOTS[kind], 0))
             for source in sorted({source for piece in later for source in piece.shares}):
                 columns = zip(

@@ -59,9 +59,10 @@ def observed_parts(
     frame: pl.DataFrame, timetable: Timetable, attributes: Attributes
 ) -> Iterator[tuple[pl.DataFrame, TimedPaths, Array]]:
     """Some of the rows that have a path at a time: as a frame, as drives, and whether each is typical."""
-    for part in (
-        frame.filter(pl.col("segments").list.len() > 0).sort("known_at", maintain_order=True).iter_slices(ROWS_AT_ONCE)
-    ):
+    rows = np.flatnonzero(frame["segments"].list.len().to_numpy() > 0)
+    rows = rows[np.argsort(frame["known_at"].to_numpy()[rows], kind="stable")]
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        part = frame[rows[start : start + ROWS_AT_ONCE]]
         drives = timed_observations(part, timetable, attributes)
         yield part, drives, attributes.typical(drives.attributes)
 

@@ -62,7 +62,8 @@ class Surprises(NamedTuple):
     def of(cls, frame: pl.DataFrame, drives: TimedPaths, estimator: "Estimator") -> "Surprises":
         step_s = estimator.step_times(drives)
         usual_s = np.bincount(owners(drives.ptr), step_s, drives.size)
-        usual_s[drives.whole] = estimator.drive_times(drives.where(drives.whole)).mean_s
+        if drives.whole.any():
+            usual_s[drives.whole] = estimator.drive_times(drives.where(drives.whole)).mean_s
         duration_s = np.where(
             frame["lone"].to_numpy(), np.minimum(drives.duration_s, MOST_LONE * usual_s), drives.duration_s
         )
@@ -77,7 +78,7 @@ class Surprises(NamedTuple):
 
 def vehicle_weight(frame: pl.DataFrame) -> Array:
     """Of feed rows. The vehicles of one row share their traffic, so they count for less than their number."""
-    return np.sqrt(frame["vehicles"].fill_null(1).clip(0, 100).to_numpy())
+    return np.sqrt(np.nan_to_num(frame["vehicles"].to_numpy(), nan=1).clip(0, 100))
 
 
 def known_store(

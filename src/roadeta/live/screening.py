@@ -15,6 +15,8 @@ from roadeta.live.series import CHANNELS, LiveSeries
 # How far back a verdict looks. Points have no unit that only a night would expose, and are dear to match. Other rows
 # look back past a long weekend.
 LOOK_BACK_SLOTS = {"points": SLOTS_PER_DAY // 2, "trips": 4 * SLOTS_PER_DAY, "feed": 4 * SLOTS_PER_DAY}
+# A fault must show in so many slots in a row. A logger's clock can scramble one slot's fixes, as some do at midnight.
+FEWEST_SLOTS = {"points": 3, "trips": 1, "feed": 1}
 SHIFTS_H = np.array([0, *range(-12, 0), *range(1, 13)])  # by how much a clock may be behind
 
 ENOUGH_ROWS, FEWEST_ROWS = 100, 10  # a level is taken over as few slots as hold the first, and needs the second
@@ -22,14 +24,18 @@ SCATTER = 0.4  # of one observation's surprise
 IMPOSSIBLE_SHARE = 0.25
 # A few roads can be as slow as they like. To tell how widely a source reports, nodes are dealt into so many groups.
 GROUPS = 64
+WIDE_GROUPS = {"points": 32, "trips": 32, "feed": 16}  # vehicles can all be in one jam, but a feed's roads are fixed
 NORMAL = np.log(1.25)
 TWOFOLD = np.log(1.75)  # a factor of two, on a day that is otherwise a little to the other side
 MILE = np.log(1.54)  # 1.609, likewise, in hours when traffic hardly varies
-SUDDEN = np.log(1.5)
 FASTER_THAN_EMPTY = np.log(1.3)
 QUIET = 0.08  # the usual times are this close to those of empty roads
-MOST_SURPRISE = 1.5
-CLOCK_SLOTS = SLOTS_PER_DAY
+MOST_SURPRISE = 1.5  # so that no one jam sways the regression
+# A clock is judged on a day's worth of slots. Another hour's congestion must explain so much of the variance, with so
+# large a chi-squared, and lead the right hour's by so much. Sound training days reached a lead of 0.35, or 60 alone.
+CLOCK_SLOTS, CLOCK_SHARE, CLOCK_EVIDENCE, CLOCK_LEAD = SLOTS_PER_DAY, 0.015, 100.0, 0.5
+SLOWER = 0.03  # the mean surprise of a wrong clock's whole day is about 0
+RIDGE = 0.01**2  # draws the regression towards a right clock where congestion hardly varies
 
 CAUSES = (
     "",
@@ -42,6 +48,7 @@ CAUSES = (
     "its rush hours come too late. Is its clock ahead, or its time zone wrong?",
 )
 SOUND, MIXED_UP, IMPOSSIBLE, FAST, SLOW, SLOW_WHEN_QUIET, BEHIND, AHEAD = range(len(CAUSES))
+LEAPS = {SLOW: np.log(1.65), SLOW_WHEN_QUIET: MILE}  # from normal to this at once is no weather
 
 
 class Evidence(NamedTuple):
@@ -97,26 +104,28 @@ def _products(ptr: Array, weight: Array, surprise: Array, congestion: Array) -> 
 
 
 def find_faults(evidence: Evidence, kind: str, nodes: int, since: int) -> Array:
-    """The index into `CAUSES` for each of its slots from `since` on. Such a source usually covers so many `nodes`."""
+    """The index into `CAUSES` for each of its slots from `since` on. The live graph has so many `nodes`."""
     slot, look_back = evidence.slot, LOOK_BACK_SLOTS[kind]
     rows = np.arange(np.searchsorted(slot, since), len(slot))
     earliest = np.searchsorted(slot, slot - look_back // 4)
     _, checked, impossible = _sums(evidence.counts, _enough(evidence.counts[:, 1], earliest)).T
     broken = (checked >= FEWEST_ROWS) & (impossible > IMPOSSIBLE_SHARE * checked)
-    faults = _unit_faults(evidence, nodes, earliest, np.searchsorted(slot, slot - look_back * 3 // 4))[rows]
+    is_wide = (_sums(evidence.groups, earliest) > 0).sum(1) >= min(WIDE_GROUPS[kind], nodes / 2)
+    lasting, remembered = FEWEST_SLOTS[kind], np.searchsorted(slot, slot - look_back * 3 // 4)
+    faults = _unit_faults(evidence, is_wide, lasting, earliest, remembered)[rows]
     clock_from = np.maximum(np.searchsorted(slot, slot[rows] - look_back), rows + 1 - CLOCK_SLOTS)
-    clock = _clock_faults(evidence, rows, clock_from)
-    return np.where(broken[rows], MIXED_UP if kind == "points" else IMPOSSIBLE, np.where(clock, clock, faults))
+    clock = _clock_faults(evidence.products, clock_from, kind)
+    impossibility = _lasts(broken, lasting)[rows] * (MIXED_UP if kind == "points" else IMPOSSIBLE)
+    return np.select([impossibility > 0, faults > 0], [impossibility, faults], clock)
 
 
-def _unit_faults(evidence: Evidence, nodes: int, earliest: Array, remembered: Array) -> Array:
+def _unit_faults(evidence: Evidence, is_wide: Array, lasting: int, earliest: Array, remembered: Array) -> Array:
     """A fault, once exposed, lasts until the source's level is normal again."""
     count = evidence.counts[:, :1]
     first = _enough(count[:, 0], earliest)
     rows, *totals = _sums(np.hstack([count, count * evidence.levels]), first).T
     level, congestion = totals / np.maximum(rows, 1)
     doubt = SCATTER / np.sqrt(np.maximum(rows, 1))
-    is_wide = (_sums(evidence.groups, earliest) > 0).sum(1) >= min(GROUPS, nodes) / 2
     judged = is_wide & (rows >= FEWEST_ROWS)
     exposed = {
         FAST: (level + doubt < -TWOFOLD) | (level + congestion + doubt < -FASTER_THAN_EMPTY),
@@ -125,15 +134,53 @@ def _unit_faults(evidence: Evidence, nodes: int, earliest: Array, remembered: Ar
     }
     normal = _last(judged & (np.abs(level) < NORMAL))
     # Weather takes its time. A level is sudden if its slots are the first, or the second, since the normal ones.
-    leapt = _last((level > SUDDEN) & (normal >= np.append(0, first)[first] - 1))
+    just_left, unproved = normal >= np.append(0, first)[first] - 1, normal < remembered
+    sudden = {fault: unproved | (_last(just_left & (level > at)) > normal) for fault, at in LEAPS.items()}
     since = np.maximum(normal + 1, remembered)
-    is_sudden = (normal < remembered) | (leapt > normal)
-    found = [(_last(judged & slots) >= since) & (is_sudden | (fault == FAST)) for fault, slots in exposed.items()]
+    found = [
+        (_last(_lasts(judged & slots, lasting)) >= since) & sudden.get(fault, True) for fault, slots in exposed.items()
+    ]
     return np.select(found, list(exposed), SOUND)
 
 
-def _clock_faults(evidence: Evidence, rows: Array, first: Array) -> Array:
-    return np.zeros(len(rows), int)
+def _clock_faults(products: Array, first: Array, kind: str) -> Array:
+    """Regress the observed congestion on the usual one, and on that of each other hour in turn.
+
+    Under a wrong clock, one other hour takes the place of the right one. A holiday only lacks the usual congestion,
+    and snow adds to it at all hours, so neither gives the other hour any weight.
+    """
+    if not len(first):
+        return first
+    products, first = products[first[0] :], first - first[0]
+    sums = _sums(products, first)
+    weight = sums[:, 0, :1] + 1e-3
+    with_observed, with_usual, variance = _centred(sums) / weight
+    usual, other = variance[:, 2:3] + RIDGE, variance[:, 3:] + RIDGE
+    shared, by_usual, by_other = with_usual[:, 3:], with_observed[:, 2:3] + RIDGE, with_observed[:, 3:]
+    determinant = usual * other - shared**2
+    own, shifted = (
+        (by_usual * other - by_other * shared) / determinant,
+        (by_other * usual - by_usual * shared) / determinant,
+    )
+    gain = shifted**2 * determinant / usual  # the variance that the other hour explains besides
+    best = np.arange(len(first)), gain.argmax(1)
+    share = gain[best] / (variance[:, 1] + RIDGE)
+    is_clear = (share > CLOCK_SHARE) & (share * weight[:, 0] > CLOCK_EVIDENCE)
+    # Snow that sets in at dawn looks like an early rush hour, but not from road to road within a slot. Only a feed
+    # shows each road by itself, so other sources are held to that only if they are slow on the whole.
+    within = _centred(products)
+    misfit = _sums(within[2, :, 2:] - 2 * within[0, :, 2:], first)
+    is_no_snow = (misfit[:, 1:][best] < misfit[:, 0]) | (
+        (kind != "feed") & (sums[:, 0, 1] - sums[:, 0, 2] < SLOWER * weight[:, 0])
+    )
+    is_wrong = is_clear & is_no_snow & (shifted[best] > CLOCK_LEAD + own[best].clip(0))
+    return is_wrong * np.where(SHIFTS_H[1:][best[1]] > 0, BEHIND, AHEAD)
+
+
+def _centred(products: Array) -> Array:
+    """[3, rows, columns]: the products with the observed, with the usual and with themselves, about the means."""
+    totals, means = products[:, 0], products[:, 0] / (products[:, 0, :1] + 1e-3)
+    return products[:, 1:].swapaxes(0, 1) - means * np.broadcast_arrays(totals[:, 1:2], totals[:, 2:3], totals)
 
 
 def _enough(counts: Array, earliest: Array) -> Array:
@@ -146,6 +193,11 @@ def _sums(values: Array, first: Array) -> Array:
     """For each of the last rows, the sum of the rows from its `first` up to it."""
     total = np.cumsum(values, axis=0)
     return total[len(total) - len(first) :] - total[first] + values[first]
+
+
+def _lasts(holds: Array, slots: int) -> Array:
+    """Where this has held for so many slots in a row."""
+    return np.arange(len(holds)) - _last(~holds) >= slots
 
 
 def _last(holds: Array) -> Array:

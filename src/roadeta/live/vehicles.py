@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roadeta.core.arrays import Array
+from roadeta.core.lookup import find_sorted
 from roadeta.live.series import CHANNELS
 
 PACE_SLOTS = (12, 48, 288)  # windows: the last hour, the shift, and the day
@@ -45,9 +46,10 @@ class Paces(NamedTuple):
     vehicle_key: Array  # distinct, ascending
     cell: Array  # int64, ascending: the vehicle's number, and then the slot
     totals: Array  # float64 [cells + 1, 2, CHANNELS]
+    earlier: "Paces | None"  # of the slots before these
 
     @classmethod
-    def of(cls, series: VehicleSeries) -> "Paces":
+    def of(cls, series: VehicleSeries, earlier: "Paces | None" = None) -> "Paces":
         keys, vehicle = np.unique(series.vehicle_key, return_inverse=True)
         slots, slot = np.unique(series.slot, return_inverse=True)
         sums = series.sums.reshape(-1, 2, CHANNELS).astype(np.float64)
@@ -55,15 +57,16 @@ class Paces(NamedTuple):
         np.add.at(fleet, slot, sums)
         sums[..., 1:] -= sums[..., :1] * (fleet[..., 1:] / (fleet[..., :1] + PACE_PRIOR))[slot]
         order = np.argsort(cell := (vehicle << _SLOT_BITS) + series.slot, kind="stable")
-        return cls(keys, cell[order], np.concatenate([np.zeros((1, 2, CHANNELS)), sums[order].cumsum(0)]))
+        return cls(keys, cell[order], np.concatenate([np.zeros((1, 2, CHANNELS)), sums[order].cumsum(0)]), earlier)
 
     def features(self, vehicle_key: Array, snapshot: Array) -> Array:
         """[rows, PACE_FEATURES]; zero for a vehicle of which nothing was known at its snapshot."""
-        if not len(self.cell):
-            return np.zeros((len(snapshot), PACE_FEATURES))
-        vehicle = np.searchsorted(self.vehicle_key, vehicle_key).clip(max=len(self.vehicle_key) - 1)
+        sums = self._sums(vehicle_key, snapshot) + (self.earlier._sums(vehicle_key, snapshot) if self.earlier else 0)
+        return (sums[..., 1:] / (sums[..., :1] + PACE_PRIOR)).reshape(len(snapshot), PACE_FEATURES)
+
+    def _sums(self, vehicle_key: Array, snapshot: Array) -> Array:
+        """[rows, PACE_SLOTS, 2, CHANNELS]. An unknown vehicle's number is -1, which comes before every cell."""
+        vehicle = find_sorted(self.vehicle_key, vehicle_key)
         cells = (vehicle[:, None] << _SLOT_BITS) + (snapshot[:, None] - [0, *PACE_SLOTS]).clip(0)
         totals = self.totals[np.searchsorted(self.cell, cells, side="right")]
-        sums = totals[:, :1] - totals[:, 1:]
-        means = (sums[..., 1:] / (sums[..., :1] + PACE_PRIOR)).reshape(len(snapshot), PACE_FEATURES)
-        return means * (self.vehicle_key[vehicle] == vehicle_key)[:, None]
+        return totals[:, :1] - totals[:, 1:]

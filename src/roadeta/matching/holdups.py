@@ -9,8 +9,8 @@ import numpy as np
 
 from roadeta.core.arrays import Array, owners, ranges
 from roadeta.core.calendar import SLOT_S, first_slot_after
+from roadeta.core.lookup import find_sorted
 from roadeta.core.paths import Paths
-from roadeta.matching.matcher import find_sorted
 from roadeta.matching.path_cache import kernel
 from roadeta.matching.stop_detection import NEAR_M
 from roadeta.roads.network import Network
@@ -64,10 +64,10 @@ class Street(NamedTuple):
         )
 
 
-def held_up(paths: Paths, duration_s: Array, unit: Array, network: Network) -> Array:
+def held_up(duration_s: Array, free_flow_s: Array, unit: Array) -> Array:
     """Which moves were held up. Lost time adds up over the adjacent moves of a `unit`, by Page's CUSUM."""
     held = np.empty(len(unit), bool)
-    _cusum(duration_s - SLOW_FACTOR * paths.total(network.free_flow_s), unit, held)
+    _cusum(duration_s - SLOW_FACTOR * free_flow_s, unit, held)
     return held
 
 
@@ -125,7 +125,7 @@ def follow_halts(fixes: Standing, earlier: Standing) -> tuple[Array, Standing, S
 
 
 def gatherings(halts: Standing, paths: Paths, known_at: Array, vehicle_key: Array, network: Network) -> Array:
-    """How many vehicles stood in one carriageway with each of these; 0 if it was alone, or the moves show a way past."""
+    """How many vehicles stood in one carriageway with each of these; 0 if it was alone, or enough moves got past."""
     count = network.segment_count
     places, place, standing = np.unique(
         first_slot_after(halts.known_at) * count + halts.segment, return_inverse=True, return_counts=True

@@ -71,7 +71,7 @@ def follow_fixes(
     rows = np.flatnonzero(usable & (stood_since(stays, settings.max_wait_s)[moves.origin] < 0))
     start_at, end_fix = stays.arrive_at[moves.origin[rows]], traces.ptr[moves.stay[rows]]
     duration_s = (stays.arrive_at[moves.stay[rows]] - start_at).astype(np.float32)
-    held = held_up(moves.paths.take(rows), duration_s, fixes["unit"].to_numpy()[end_fix], network)
+    held = held_up(duration_s, moves.paths.total(network.free_flow_s)[rows], fixes["unit"].to_numpy()[end_fix])
     new = is_new[end_fix]
     follows = moves.follows[rows] & (np.diff(rows, prepend=-2) == 1) & np.roll(new, 1)
     paths, end_fix, lone = moves.paths.take(rows[new]), end_fix[new], held[new]

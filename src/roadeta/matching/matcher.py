@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from roadeta.core.arrays import Array, pointers
+from roadeta.core.lookup import find_sorted
 from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.threads import map_blocks
+from roadeta.matching.merge import merge_paths
 from roadeta.matching.path_cache import TICKS_PER_S, Cache, CacheFullError, build_graph, empty_cache, empty_scratch
 from roadeta.matching.viterbi import Candidates, Recalled, Rules, States, Stays, backtrack, forward, spell_out
 from roadeta.roads.hashing import mix
@@ -48,7 +50,7 @@ class Trellis:
     key: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # ascending, from `_trace_keys`
     stay: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # that has each key
     states: States = field(default_factory=lambda: _empty_states(0))
-    cache: Cache | None = None  # which holds the rows of the states' moves
+    paths: Paths = field(default_factory=lambda: merge_paths([], 0))  # of each stay's move
 
 
 class Matcher:
@@ -65,8 +67,7 @@ class Matcher:
 
         def match_block(low: int, high: int) -> Moves:
             start, stop = bounds[np.searchsorted(bounds, [low, high])]
-            block = Stays(*(column[start:stop] for column in stays))
-            moves = self._moves(*self._forward(block, causal), causal)
+            moves = self._match_block(Stays(*(column[start:stop] for column in stays)), causal)
             return moves._replace(stay=moves.stay + start, origin=np.where(moves.origin < 0, -1, moves.origin + start))
 
         stay, origin, follows, paths = zip(*map_blocks(match_block, len(stays.x), BLOCK_STAYS), strict=True)
@@ -80,34 +81,35 @@ class Matcher:
         key, known = _trace_keys(stays), np.empty(len(stays.x), np.int64)
         order = np.argsort(key)
         known[order] = np.append(trellis.stay, -1)[find_sorted(trellis.key, key[order])]
-        states, cache = self._forward(stays, True, Recalled(known, trellis.states), trellis.cache)
-        trellis.key, trellis.stay, trellis.cache = key[order], order, cache
+        states, cache = self._forward(stays, True, Recalled(known, trellis.states))
+        chosen = _best_states(states)
+        stay = states.stay[chosen]
+        old, new = np.flatnonzero(known >= 0), chosen[known[stay] < 0]
+        parts = [(old, trellis.paths.take(known[old])), (states.stay[new], self._paths(states, cache, new))]
+        trellis.key, trellis.stay, trellis.paths = key[order], order, merge_paths(parts, len(key))
         trellis.states = States(states.ptr, *(column[: states.ptr[-1]].copy() for column in states[1:]))
-        return self._moves(states, cache, True)
+        ptr, segment, start, end = trellis.paths
+        return _moves(states, chosen, Paths(np.append(ptr[stay], ptr[-1]), segment, start[stay], end[stay]))
 
-    def _moves(self, states: States, cache: Cache, causal: bool) -> Moves:
+    def _match_block(self, stays: Stays, causal: bool) -> Moves:
+        states, cache = self._forward(stays, causal, Recalled(np.full(len(stays.x), -1), _empty_states(0)))
         if causal:
-            chosen = states.ptr[:-1][np.diff(states.ptr) > 0]
+            chosen = _best_states(states)
         else:
-            chosen = np.full(len(states.ptr) - 1, -1)
+            chosen = np.full(len(stays.x), -1)
             backtrack(states, chosen)
             chosen = chosen[chosen >= 0]
+        return _moves(states, chosen, self._paths(states, cache, chosen))
+
+    def _paths(self, states: States, cache: Cache, chosen: Array) -> Paths:
         ptr, steps = np.empty(len(chosen) + 1, np.int64), np.empty(16 * len(chosen), np.int32)
         while not spell_out(self._graph, cache, states, chosen, ptr, steps):
             steps = np.empty(4 * len(steps), np.int32)
-        back = states.back[chosen]
-        source = np.where(back < 0, chosen, back)
-        return Moves(
-            states.stay[chosen].astype(np.int64),
-            np.where(back < 0, -1, states.stay[source]).astype(np.int64),
-            back == np.roll(chosen, 1),
-            Paths(ptr, steps[: ptr[-1]].copy(), states.fraction[source], states.fraction[chosen]),
-        )
+        source = np.where(states.back[chosen] < 0, chosen, states.back[chosen])
+        return Paths(ptr, steps[: ptr[-1]].copy(), states.fraction[source], states.fraction[chosen])
 
-    def _forward(
-        self, stays: Stays, causal: bool, recalled: Recalled | None = None, its_cache: Cache | None = None
-    ) -> tuple[States, Cache]:
-        """The states, and a cache that holds the rows of all their moves. What is `recalled` needs `its_cache`."""
+    def _forward(self, stays: Stays, causal: bool, recalled: Recalled) -> tuple[States, Cache]:
+        """The states, and a cache that holds the rows of all their moves but the recalled ones."""
         rules = Rules(
             max_gap_s=float(self.settings.max_gap_s),
             max_speed_ms=self.settings.max_speed_kmh / 3.6,
@@ -119,10 +121,8 @@ class Matcher:
             rewind=not causal,
         )
         states, cache, size_bytes = _empty_states(len(stays.x)), self._cache, self.settings.cache_mb << 20
+        candidates = self._candidates(stays, recalled.stay < 0)
         while True:
-            if recalled is None or cache is not its_cache:
-                recalled = Recalled(np.full(len(stays.x), -1), _empty_states(0))
-            candidates = self._candidates(stays, recalled.stay < 0)
             try:
                 forward(self._graph, cache, empty_scratch(self._graph), rules, stays, candidates, recalled, states)
                 return states, cache
@@ -147,12 +147,14 @@ class Matcher:
         return Candidates(np.cumsum(wanted) - 1, found.segment, found.fraction, score)
 
 
-def find_sorted(values: Array, wanted: Array) -> Array:
-    """Where each of the wanted lies among these ascending values, or -1."""
-    if not len(values):
-        return np.full(len(wanted), -1)
-    at = np.searchsorted(values, wanted).clip(max=len(values) - 1)
-    return np.where(values[at] == wanted, at, -1)
+def _best_states(states: States) -> Array:
+    return states.ptr[:-1][np.diff(states.ptr) > 0]
+
+
+def _moves(states: States, chosen: Array, paths: Paths) -> Moves:
+    back = states.back[chosen]
+    origin = np.where(back < 0, -1, states.stay[back.clip(0)]).astype(np.int64)
+    return Moves(states.stay[chosen].astype(np.int64), origin, back == np.roll(chosen, 1), paths)
 
 
 def _trace_keys(stays: Stays) -> Array:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +16,7 @@ from roadeta.inference.trained import TrainedModel
 from roadeta.live.series import REACH_SLOTS
 from roadeta.live.store import LiveStore
 from roadeta.tables.files import is_name
-from roadeta.tables.read import detect_kind, list_parts
+from roadeta.tables.read import _vehicles, detect_kind, list_parts
 
 if TYPE_CHECKING:
     from roadeta.inference.live_state import LiveState, Rows
@@ -117,15 +117,17 @@ class LiveSources:
             first = held[0] if first >= held[0] else min(first, held[0] - span)
             last = held[-1] if last <= held[-1] else max(last, held[-1] + span)
         state, dropped, chunks = self._held(), Counter[str](), []
+        every = list_parts(self._settings.live)
         for number, source in enumerate(self._settings.live, 1):
-            read = self._read(source, str(source) if is_name(source) else f"frame {number}", dropped)
+            read = self._read(source, str(source) if is_name(source) else f"frame {number}", dropped, every)
             chunks += [state.needed(rows, first, last) for rows in read]
         if self._has_changed and not state.keep_from(first, chunks):
             self._state = None
         self._held().load(chunks, first, dropped)
         self._unread, self._covered, self._has_changed = dropped, range(first, last + 1), False
 
-    def _read(self, source: Source, name: str, dropped: Counter[str]) -> Iterator["Rows"]:
+    def _read(self, source: Source, name: str, dropped: Counter[str], among: Sequence[Source] = ()) -> Iterator["Rows"]:
+        """The source's parts are `among` others, whose unnamed vehicles must stay apart from its own."""
         from roadeta.inference.live_state import Rows
         from roadeta.matching.observe import read_rows
 
@@ -134,9 +136,23 @@ class LiveSources:
             parts.setdefault(detect_kind(part, settings), []).append(part)
         reading = settings, settings.timezone or model.zone, list(model.attributes), dropped
         for given, some in parts.items():
+            renamed = _renamed_vehicles(some, among)
             for kind, frame in read_rows(some, given, *reading, allow_empty=True):
+                if renamed and given == "points":
+                    frame = frame.with_columns(pl.col("vehicle_id").cast(pl.String).replace(renamed))
                 at = (frame["depart_at"] + frame["duration_s"] if kind == "trips" else frame["timestamp"]).to_numpy()
                 known_at = np.fmax(at, frame["known_at"].to_numpy()) if "known_at" in frame else at
                 is_stray = (at < model.seen_since - LONG_AGO_S) | (known_at > time.time() + FUTURE_S)
                 dropped[f"{kind}: stray date"] += int(is_stray.sum())
                 yield Rows(kind, name, frame.hstack([pl.Series("slot", first_slot_after(known_at))]).filter(~is_stray))
+
+
+def _renamed_vehicles(parts: list[Source], among: Sequence[Source]) -> dict[str, str]:
+    """From the name that the one vehicle of a part gets when these are read alone, to its name among all."""
+
+    def identity(part: Source) -> object:
+        return part if is_name(part) else id(part)
+
+    names = dict(zip(map(identity, among), _vehicles(list(among)), strict=True))
+    pairs = ((alone, names.get(identity(part), alone)) for part, alone in zip(parts, _vehicles(parts), strict=True))
+    return {alone: name for alone, name in pairs if alone != name}
