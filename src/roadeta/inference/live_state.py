@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from roadeta.core.calendar import SLOT_S
+from roadeta.core.calendar import SLOT_S, first_slot_after
 from roadeta.inference.pieces import FIX_SLOTS, Pieces
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.log import HOUR_SLOTS, Present
@@ -98,8 +98,8 @@ class LiveState:
                 for source, share in piece.shares.items():
                     assert share.observations is not None
                     slot, fault = verdicts[self._name(kind, source)]
-                    known = (pl.col("known_at") / SLOT_S).ceil().cast(pl.Int64)
-                    found.append(share.observations.filter(known.is_in(slot[fault == SOUND].tolist())))
+                    known = first_slot_after(share.observations["known_at"].to_numpy())
+                    found.append(share.observations.filter(np.isin(known, slot[fault == SOUND])))
         return found
 
     def dropped(self) -> Counter[str]:
