@@ -1,16 +1,20 @@
 """Finds the paths that traces of positions drove, on every core. It knows nothing of vehicles, stops or trips."""
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from roadeta.core.arrays import Array, pointers
+from roadeta.core.lookup import find_sorted
 from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.threads import map_blocks
+from roadeta.matching.merge import merge_paths
 from roadeta.matching.path_cache import TICKS_PER_S, Cache, CacheFullError, build_graph, empty_cache, empty_scratch
-from roadeta.matching.viterbi import Candidates, Rules, States, Stays, backtrack, forward, spell_out
+from roadeta.matching.viterbi import Candidates, Recalled, Rules, States, Stays, backtrack, forward, spell_out
+from roadeta.roads.hashing import mix
 from roadeta.roads.index import nearby
 from roadeta.roads.network import Network
 
@@ -32,6 +36,21 @@ class Moves(NamedTuple):
     origin: Array  # int64: the stay that it was reached from, or -1
     follows: Array  # bool: the move starts where the row before ended
     paths: Paths
+
+
+def _empty_states(stays: int) -> States:
+    columns = (np.empty(stays * CANDIDATES, kind) for kind in ("i4", "i4", "f4", "f8", "i4"))
+    return States(np.zeros(stays + 1, np.int64), *columns)
+
+
+@dataclass
+class Trellis:
+    """The states of the last causal match. The next one goes on from them, wherever a trace begins as one did then."""
+
+    key: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # ascending, from `_trace_keys`
+    stay: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # that has each key
+    states: States = field(default_factory=lambda: _empty_states(0))
+    paths: Paths = field(default_factory=lambda: merge_paths([], 0))  # of each stay's move
 
 
 class Matcher:
@@ -57,28 +76,40 @@ class Matcher:
         joined = Paths(ptr, *(np.concatenate(blocks) for blocks in columns))
         return Moves(np.concatenate(stay), np.concatenate(origin), np.concatenate(follows), joined)
 
+    def resume(self, stays: Stays, trellis: Trellis) -> Moves:
+        """A causal `match` that searches only for the stays that are new to the trellis, which it then replaces."""
+        key, known = _trace_keys(stays), np.empty(len(stays.x), np.int64)
+        order = np.argsort(key)
+        known[order] = np.append(trellis.stay, -1)[find_sorted(trellis.key, key[order])]
+        states, cache = self._forward(stays, True, Recalled(known, trellis.states))
+        chosen = _best_states(states)
+        stay = states.stay[chosen]
+        old, new = np.flatnonzero(known >= 0), chosen[known[stay] < 0]
+        parts = [(old, trellis.paths.take(known[old])), (states.stay[new], self._paths(states, cache, new))]
+        trellis.key, trellis.stay, trellis.paths = key[order], order, merge_paths(parts, len(key))
+        trellis.states = States(states.ptr, *(column[: states.ptr[-1]].copy() for column in states[1:]))
+        ptr, segment, start, end = trellis.paths
+        return _moves(states, chosen, Paths(np.append(ptr[stay], ptr[-1]), segment, start[stay], end[stay]))
+
     def _match_block(self, stays: Stays, causal: bool) -> Moves:
-        states, cache = self._forward(stays, causal)
+        states, cache = self._forward(stays, causal, Recalled(np.full(len(stays.x), -1), _empty_states(0)))
         if causal:
-            chosen = states.ptr[:-1][np.diff(states.ptr) > 0]
+            chosen = _best_states(states)
         else:
             chosen = np.full(len(stays.x), -1)
             backtrack(states, chosen)
             chosen = chosen[chosen >= 0]
+        return _moves(states, chosen, self._paths(states, cache, chosen))
+
+    def _paths(self, states: States, cache: Cache, chosen: Array) -> Paths:
         ptr, steps = np.empty(len(chosen) + 1, np.int64), np.empty(16 * len(chosen), np.int32)
         while not spell_out(self._graph, cache, states, chosen, ptr, steps):
             steps = np.empty(4 * len(steps), np.int32)
-        back = states.back[chosen]
-        source = np.where(back < 0, chosen, back)
-        return Moves(
-            states.stay[chosen].astype(np.int64),
-            np.where(back < 0, -1, states.stay[source]).astype(np.int64),
-            back == np.roll(chosen, 1),
-            Paths(ptr, steps[: ptr[-1]].copy(), states.fraction[source], states.fraction[chosen]),
-        )
+        source = np.where(states.back[chosen] < 0, chosen, states.back[chosen])
+        return Paths(ptr, steps[: ptr[-1]].copy(), states.fraction[source], states.fraction[chosen])
 
-    def _forward(self, stays: Stays, causal: bool) -> tuple[States, Cache]:
-        """The states, and a cache that holds the rows of all their moves."""
+    def _forward(self, stays: Stays, causal: bool, recalled: Recalled) -> tuple[States, Cache]:
+        """The states, and a cache that holds the rows of all their moves but the recalled ones."""
         rules = Rules(
             max_gap_s=float(self.settings.max_gap_s),
             max_speed_ms=self.settings.max_speed_kmh / 3.6,
@@ -89,13 +120,11 @@ class Matcher:
             beam_s=BEAM_S,
             rewind=not causal,
         )
-        candidates = self._candidates(stays)
-        columns = (np.empty(candidates.score.size, kind) for kind in ("i4", "i4", "f4", "f8", "i4"))
-        states = States(np.empty(len(stays.x) + 1, np.int64), *columns)
-        cache, size_bytes = self._cache, self.settings.cache_mb << 20
+        states, cache, size_bytes = _empty_states(len(stays.x)), self._cache, self.settings.cache_mb << 20
+        candidates = self._candidates(stays, recalled.stay < 0)
         while True:
             try:
-                forward(self._graph, cache, empty_scratch(self._graph), rules, stays, candidates, states)
+                forward(self._graph, cache, empty_scratch(self._graph), rules, stays, candidates, recalled, states)
                 return states, cache
             except CacheFullError:
                 # Start afresh, unless another thread just has. A block that overflows again gets more room.
@@ -104,17 +133,36 @@ class Matcher:
                     size_bytes *= 2
                 cache = self._cache
 
-    def _candidates(self, stays: Stays) -> Candidates:
+    def _candidates(self, stays: Stays, wanted: Array) -> Candidates:
         """The nearest segments, scored by a bell curve with heavy tails, and by heading where there is one."""
-        found = nearby(self._index, stays.x, stays.y, self.settings.radius_m, CANDIDATES)
+        heading = stays.heading[wanted]
+        found = nearby(self._index, stays.x[wanted], stays.y[wanted], self.settings.radius_m, CANDIDATES)
         errors = found.distance_m / np.float32(self.settings.gps_error_m)
         capped = np.minimum(errors, np.float32(HUBER))
         score = capped * (errors - capped / 2)
-        rows = np.flatnonzero(~np.isnan(stays.heading))
+        rows = np.flatnonzero(~np.isnan(heading))
         if len(rows):
             bearing = self.network.bearings(found.segment[rows].clip(0), found.fraction[rows])
-            score[rows] += WRONG_HEADING * np.minimum(1, 1 - np.cos(bearing - np.radians(stays.heading[rows, None])))
-        return Candidates(found.segment, found.fraction, score)
+            score[rows] += WRONG_HEADING * np.minimum(1, 1 - np.cos(bearing - np.radians(heading[rows, None])))
+        return Candidates(np.cumsum(wanted) - 1, found.segment, found.fraction, score)
+
+
+def _best_states(states: States) -> Array:
+    return states.ptr[:-1][np.diff(states.ptr) > 0]
+
+
+def _moves(states: States, chosen: Array, paths: Paths) -> Moves:
+    back = states.back[chosen]
+    origin = np.where(back < 0, -1, states.stay[back.clip(0)]).astype(np.int64)
+    return Moves(states.stay[chosen].astype(np.int64), origin, back == np.roll(chosen, 1), paths)
+
+
+def _trace_keys(stays: Stays) -> Array:
+    """For each stay, a hash of all that its states depend on: its trace, up to its own arrival."""
+    left_at = np.where(stays.first, 0, np.roll(stays.leave_at, 1))
+    own = mix(stays.x, stays.y, stays.arrive_at, left_at, np.nan_to_num(stays.heading, nan=-1).astype(np.float64))
+    total = np.cumsum(own)
+    return total - (total - own)[stays.first][np.cumsum(stays.first) - 1]
 
 
 @lru_cache(maxsize=1)
