@@ -21,8 +21,6 @@ import psutil
 import roadeta
 from benchmarks.harness import Row, model_of
 from roadeta.core.settings import Settings
-from roadeta.matching.matcher import matcher_for
-from roadeta.matching.path_cache import BLOCK
 from roadeta.scoring.predictor import Predictor
 
 BATCH, BATCHES, HELD_S, QUERIES, DAY_S = 500, 100, 30 * 3600, 4000, 86_400
@@ -57,8 +55,7 @@ def stream_rows(predictor: Predictor, fixes: pl.DataFrame) -> Iterator[Row]:
     def add_hours(rows: pl.DataFrame) -> None:
         for hour in rows.with_columns(hour=(TIME - start) // 3600).partition_by("hour", include_key=False):
             add(hour)
-            paths = matcher_for(predictor.model.network, predictor.model.settings.matching)._cache.used[0] * 4 * BLOCK
-            megabytes.append(np.array([psutil.Process().memory_info().rss - paths, paths]) / 2**20)
+            megabytes.append(psutil.Process().memory_info().rss / 2**20)
 
     held = fixes["timestamp"].search_sorted(start + HELD_S)
     add_hours(fixes[:held])
@@ -69,10 +66,8 @@ def stream_rows(predictor: Predictor, fixes: pl.DataFrame) -> Iterator[Row]:
     note = f"mean; a question that closes a slot waits {np.median(now[now[:, 1] > 1, 1]):.0f} ms"
     yield Row("The same with its matching, asked as of the newest fix", f"{now.sum(1).mean():.1f} ms", note=note)
     yield Row("The same, asked each time about a slot that is still filling", f"{np.sum(later, 1).mean():.1f} ms")
-    peaks = np.array([day.max(0) for day in np.array_split(megabytes, 5)])
-    own, cache = (", ".join(f"{peak:,.0f}" for peak in column) for column in peaks.T)
-    note = f"besides the matcher's cache of paths, which `matching.cache_mb` bounds: {cache} MB"
-    yield Row("Peak memory on each of five days", f"{own} MB", note=note)
+    peaks = ", ".join(f"{day.max():,.0f}" for day in np.array_split(megabytes, 5))
+    yield Row("Peak memory on each of five days", f"{peaks} MB")
     yield Row("`sf`, five good days: sources left out", str(len(left_out)))
 
 

@@ -3,7 +3,6 @@ network and compiled kernels cached. fastmm gets the same network, 8 candidates 
 2 km. Its time is that table, plus its `match` calls alone on every 40th taxi, scaled up to all."""
 
 import tempfile
-from math import inf
 from pathlib import Path
 
 import polars as pl
@@ -12,9 +11,11 @@ from benchmarks import fastmm_peer
 from benchmarks.harness import Row, command_cost, cpu_time
 from benchmarks.tiling import tile
 from roadeta.core.settings import Settings
-from roadeta.matching.observe import observe_live
-from roadeta.roads.routing.router import Router
+from roadeta.matching.cleaning import sort_fixes
+from roadeta.matching.drop_counts import DropCounts
+from roadeta.matching.live_points import live_observations
 from roadeta.roads.sources import load_network
+from roadeta.tables.read import read_table
 
 EVERY_NTH_TAXI = 40
 PEER_OPTIONS, PEER_BOUND_M = fastmm_peer.Options(8, 50, 30, 50), 2000
@@ -49,9 +50,9 @@ def run(data: Path) -> list[Row]:
     traces = sample.partition_by("vehicle_id")
     peer = fastmm_peer.match(network, traces, [PEER_OPTIONS], PEER_BOUND_M)
     peer_s = peer.prepare_s + peer.match_s * points.height / sample.height
-    router, live = Router.build(network, settings.routing), case / "live_points.parquet"
-    observe_live(pl.read_parquet(live, n_rows=100), network, router, settings, network.timezone, [], 0, inf)
-    _, live_s = cpu_time(lambda: observe_live(live, network, router, settings, network.timezone, [], 0, inf))
+    live = sort_fixes(read_table(case / "live_points.parquet", "points", settings).frame, DropCounts())
+    live_observations(live.head(100), network, settings.matching, DropCounts())
+    _, live_s = cpu_time(lambda: live_observations(live, network, settings.matching, DropCounts()))
     return [
         Row(
             f"{points.height:,} fixes",

@@ -37,7 +37,7 @@ def test_a_trip_with_only_ends_is_planned_and_known_on_arrival(network):
 
 def test_unbelievable_and_repeated_trips_are_dropped_with_their_reasons(network):
     kept, dropped = run(observe_trips, trips_from_j_to_m(90, 90, 600, 3, 7200), network)
-    assert kept["duration_s"].to_list() == [90, 600]
+    assert kept.select("duration_s", "too_slow").rows() == [(90, False), (600, False), (7200, True)]
     assert dropped == {"trips: duplicate": 1, "trips: impossibly fast": 1, "trips: far too slow for the route": 1}
 
 

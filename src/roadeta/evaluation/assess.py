@@ -153,9 +153,7 @@ def _model_times(model: TrainedModel, trips: Trips, store: LiveStore) -> tuple[R
     depart_at = np.where(trips.planned, trips.depart_at, np.nan)  # scoring passes over a row with no time
     found = answer(model, Questions(routes, depart_at, trips.as_of, trips.attributes), store)
     if len(given := np.flatnonzero(~trips.planned)):
-        on_routes = Trips(trips.paths.take(given), *(column[given] for column in trips[1:]))
-        for column, values in zip(found.times, model.route_times(on_routes, store), strict=True):
-            column[given] = values
+        found.times.put(given, model.route_times(trips.take(given), store))
     return found.times, ~trips.planned | (found.status == Status.OK)
 
 

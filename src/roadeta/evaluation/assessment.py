@@ -221,8 +221,8 @@ class Assessment:
         if not self._without_slow:
             return []
         return [
-            f"That includes {self.rows['slow'].sum():,} trips that are far too slow for their routes, as with a meter "
-            f"left on. Without them it is {self._without_slow.errors}."
+            f"That includes the trips that are far too slow for their routes, as with a meter left on. Without "
+            f"those {self.rows['slow'].sum():,} it is {self._without_slow.errors}."
         ]
 
     @property

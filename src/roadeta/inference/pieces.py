@@ -24,7 +24,7 @@ from roadeta.matching.cleaning import sort_fixes
 from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.holdups import MEMORY_S, Street
 from roadeta.matching.live_points import MAX_DELAY_S, PERIOD_S, follow_fixes, warm_up_s
-from roadeta.matching.logs import observe_feed, observe_trips
+from roadeta.matching.logs import TOO_SLOW, observe_feed, observe_trips
 from roadeta.matching.matcher import Trellis
 from roadeta.matching.observe import on_free_flow
 
@@ -32,7 +32,8 @@ PIECE_ROWS = 150_000
 STREET_SLOTS = int(MEMORY_S + MAX_DELAY_S) // SLOT_S + 1  # how long a standing vehicle's fix can matter
 # A fix matters to the matching of its own period and of the next, whose fixes may come late; and those to the street.
 FIX_SLOTS = int(2 * PERIOD_S + MAX_DELAY_S) // SLOT_S + STREET_SLOTS
-IMPOSSIBLE = ("impossibly fast", "far too slow for the route")
+IMPOSSIBLE = ("impossibly fast", TOO_SLOW)
+CACHE_MB = 384  # of the matcher's paths, at most. A day of a city's fleet fills it, so memory is flat from then on
 BOOKKEEPING = ("slot", "hash", "source")
 
 
@@ -82,6 +83,8 @@ class Pieces:
         self.kind, self.log = kind, RowLog()
         self.made: list[Piece] = []  # in order, and apart
         self._model, self._keep_observations, self._trellis = model, keep_observations, Trellis()
+        matching = model.settings.matching
+        self._settings = matching.model_copy(update={"cache_mb": min(matching.cache_mb, CACHE_MB)})
 
     def add(self, rows: pl.DataFrame) -> Array:
         """Hold the new rows, discard the pieces that they change, and return their slots."""
@@ -151,12 +154,13 @@ class Pieces:
             own = rows.filter(rows["source"] == source).sort(time, maintain_order=True)
             plain, drops.impossible = own.drop(BOOKKEEPING), [np.zeros(0, np.int64)]
             found = observe(plain, model.network, on_free_flow(model.router), model.settings.matching, drops)
+            found = found.filter(too_slow=False).drop("too_slow") if self.kind == "trips" else found
             impossible = own["slot"].to_numpy()[np.concatenate(drops.impossible)]
             yield _Observed(source, found, np.r_[_slots(found), impossible], impossible)
 
     def _follow(self, first: int, last: int, drops: DropCounts) -> tuple[list[_Observed], Street]:
         """Match the fixes of these slots, after the earlier ones of their periods."""
-        settings, before = self._model.settings.matching, self.between(first - 1, first - 1)
+        settings, before = self._settings, self.between(first - 1, first - 1)
         street, start = (before[0].street, first) if before else (Street.empty(), first - STREET_SLOTS)
         after, until = (start - 1.0) * SLOT_S, last * float(SLOT_S)
         if not (new := self.log.between(start, last)).height:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array
-from roadeta.core.lookup import find_sorted
+from roadeta.core.arrays import Array, find_sorted
 from roadeta.live.series import CHANNELS
 
 PACE_SLOTS = (12, 48, 288)  # windows: the last hour, the shift, and the day

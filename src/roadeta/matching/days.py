@@ -10,12 +10,11 @@ import polars as pl
 import polars.selectors as cs
 
 from roadeta.core.observations import ENDS, attribute_column
-from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.matching.derived import from_feed, from_routes, from_traces
 from roadeta.matching.drop_counts import DropCounts
 from roadeta.matching.frames import schema_with, stack
-from roadeta.matching.logs import SPARE_S, observe_feed, observe_trips
+from roadeta.matching.logs import observe_feed, observe_trips
 from roadeta.matching.observe import TIME_COLUMN, observe_points, on_free_flow
 from roadeta.matching.own_etas import eta_column
 from roadeta.roads.hashing import hash_rows
@@ -24,7 +23,6 @@ from roadeta.roads.network import Network
 if TYPE_CHECKING:
     from roadeta.roads.routing.router import Router
 
-TOO_SLOW = "trips: far too slow for the route"
 _OWN_ETAS = cs.starts_with(eta_column(""))
 
 
@@ -94,11 +92,8 @@ class DayObserver:
             labels, live, trips, derived = [traced.labels], [reports], [traced.trips], [from_traces(traced, planner)]
         if "trips" in day.tables:
             logged = self._logged(day.tables["trips"], drops)
-            free_flow_s = Paths.from_frame(logged).total(self.network.free_flow_s)
-            is_slow = logged["duration_s"].to_numpy() > self.settings.max_slowdown * free_flow_s + SPARE_S
-            drops.add(TOO_SLOW, logged["start_at"], is_slow)
-            slow.append(logged.filter(is_slow))
-            trips.append(logged.filter(~is_slow))
+            slow.append(logged.filter("too_slow"))
+            trips.append(logged.filter(too_slow=False))
             derived.append(from_routes(trips[-1], planner))
         if "feed" in day.tables:
             feed = observe_feed(day.tables["feed"], self.network, plan, self.settings, drops)
@@ -113,8 +108,7 @@ class DayObserver:
     def _logged(self, trips: pl.DataFrame, drops: DropCounts) -> pl.DataFrame:
         """Logged trips, however slow. The user's own ETAs travel with them as attributes do."""
         carried = {name: attribute_column(name) for name in trips.select(_OWN_ETAS).columns}
-        lenient = self.settings.model_copy(update={"max_slowdown": 1e30})
-        logged = observe_trips(trips.rename(carried), self.network, on_free_flow(self.router), lenient, drops)
+        logged = observe_trips(trips.rename(carried), self.network, on_free_flow(self.router), self.settings, drops)
         return logged.rename({alias: name for name, alias in carried.items()})
 
 

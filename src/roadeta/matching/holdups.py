@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array, owners, ranges
+from roadeta.core.arrays import Array, find_sorted, owners, ranges
 from roadeta.core.calendar import SLOT_S, first_slot_after
-from roadeta.core.lookup import find_sorted
 from roadeta.core.paths import Paths
 from roadeta.matching.path_cache import kernel
 from roadeta.matching.stop_detection import NEAR_M

@@ -16,13 +16,17 @@ from roadeta.matching.nodes import ROUNDED_IDS, looks_rounded
 from roadeta.matching.routes import Plan, resolve_routes
 from roadeta.roads.network import Network
 
+TOO_SLOW = "trips: far too slow for the route"
 SPARE_S = 900.0  # even the shortest trip can be held up for this long
 
 
 def observe_trips(
     trips: pl.DataFrame, network: Network, plan: Plan, settings: MatchSettings, drops: DropCounts
 ) -> pl.DataFrame:
-    """A row for each believable trip, with the `ENDS` and any `as_of`. Each is judged alone, as live data must be."""
+    """A row for each possible trip, with the `ENDS` and any `as_of`. Each is judged alone, as live data must be.
+
+    Those that are `too_slow` to learn from are counted as dropped, but evaluation judges them like any other.
+    """
     trips = _distinct(trips, "trips", "depart_at", drops)
     routes = resolve_routes(trips, network, plan)
     at, duration_s = trips["depart_at"], trips["duration_s"].to_numpy()
@@ -30,7 +34,7 @@ def observe_trips(
     drops.add(f"trips: {ROUNDED_IDS}", at, rounded)
     usable = _usable("trips", at, routes.paths, routes.status, duration_s, network, settings, drops, rounded)
     too_slow = usable & (duration_s > settings.max_slowdown * routes.paths.total(network.free_flow_s) + SPARE_S)
-    drops.add("trips: far too slow for the route", at, too_slow)
+    drops.add(TOO_SLOW, at, too_slow)
     return (
         observations(
             "trips",
@@ -41,9 +45,9 @@ def observe_trips(
             known_at=_known_at(trips, at + duration_s),
             planned=routes.planned,
         )
-        .with_columns(**dict(zip(ENDS, routes.ends.T, strict=True)))
+        .with_columns(**dict(zip(ENDS, routes.ends.T, strict=True)), too_slow=too_slow)
         .hstack(trips.select(cs.by_name("as_of", require_all=False)).get_columns())
-        .filter(usable & ~too_slow)
+        .filter(usable)
     )
 
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array, pointers
-from roadeta.core.lookup import find_sorted
+from roadeta.core.arrays import Array, find_sorted, pointers
 from roadeta.core.paths import Paths
 from roadeta.core.settings.matching import MatchSettings
 from roadeta.core.threads import map_blocks

@@ -7,9 +7,7 @@ import numpy as np
 import polars as pl
 
 from roadeta.core.metrics import Difference, paired_bootstrap
-from roadeta.evaluation.assessment import SHARED_TRAFFIC_S, Assessment
-
-FEWEST_PERIODS = 8  # the bootstrap draws quarter hours, and from a handful its interval comes out far too narrow
+from roadeta.evaluation.assessment import FEWEST_PERIODS, SHARED_TRAFFIC_S, Assessment
 
 
 class Comparison(NamedTuple):

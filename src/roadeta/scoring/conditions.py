@@ -1,6 +1,7 @@
 """What a matrix and a forecast share: one time, one set of attribute values, and the live data known by then."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -27,15 +28,16 @@ class Conditions(NamedTuple):
     zone: str  # for times that are read and written
     notes: list[str]
 
-    def checked(self, outcome: Outcome) -> Outcome:
-        """The outcome, which needs attention if a live source was left out."""
-        left_out = self.store.left_out(np.array([self.as_of]), np.array([self.at]))
-        return replace(outcome, notes=[*outcome.notes, *left_out], needs_attention=True) if left_out else outcome
+
+def checked(outcome: Outcome, times: Sequence[Conditions]) -> Outcome:
+    """The outcome, which needs attention if a live source was left out at any of these times."""
+    left_out = {note for each in times for note in each.store.left_out(np.array([each.as_of]), np.array([each.at]))}
+    return replace(outcome, notes=[*outcome.notes, *sorted(left_out)], needs_attention=True) if left_out else outcome
 
 
 def conditions_of(model: TrainedModel, settings: Settings, live: LiveSources) -> Conditions:
     """`as_of` follows the rule for a query that departs at `settings.at`."""
-    if settings.at is None:
+    if settings.at is None or isinstance(settings.at, list):
         raise InputError("Say when: give --at, such as --at '2024-05-31 08:00' or --at now.")
     zone = settings.timezone or model.zone
     at = parse_time(settings.at, zone)

@@ -28,11 +28,6 @@ REMARKS = {
 }
 
 
-class Scored(NamedTuple):
-    frame: pl.DataFrame
-    counts: Counter[str]  # rows by status and by remark. Those of several chunks add up
-
-
 class Estimates(NamedTuple):
     """One entry per row. Times and lengths are NaN where the status is not ok."""
 

@@ -16,12 +16,13 @@ from roadeta.inference.trained import TrainedModel
 from roadeta.live.series import REACH_SLOTS
 from roadeta.live.store import LiveStore
 from roadeta.tables.files import is_name
-from roadeta.tables.read import _vehicles, detect_kind, list_parts
+from roadeta.tables.read import Table, detect_kind, list_parts, read_chunks, vehicle_names
 
 if TYPE_CHECKING:
     from roadeta.inference.live_state import LiveState, Rows
 
 STALE_S = 1800.0
+MOST_NOTES = 20  # of the reader, the latest
 REACH_S = (REACH_SLOTS + 1) * SLOT_S  # no live data has a say in a departure this long after `as_of`
 # A date is stray if it is so long before the model's data, as after a GPS week rollover, or so long after now.
 LONG_AGO_S, FUTURE_S = 10 * 365 * 86_400, 86_400
@@ -45,8 +46,9 @@ class LiveSources:
         self._covered = range(0)  # the snapshots whose rows have been read from the sources
         self._has_changed = self._is_copy = False
         self._unread, self._not_added = Counter[str](), Counter[str]()
-        for part in list_parts(settings.live) if self.given else []:
-            detect_kind(part, settings)  # refuses a wrong file, even if no question turns out to need it
+        self._read_notes: dict[str, None] = {}  # in order, and each once
+        for source in settings.live:
+            detect_kind(source, settings)  # refuses a wrong source, even if no question turns out to need it
 
     def __getstate__(self) -> dict[str, object]:
         """A copy for another process cannot read the sources, so it answers from what has been matched."""
@@ -93,8 +95,9 @@ class LiveSources:
             return self._unread + self._not_added + (self._state.dropped() if self._state else Counter())
 
     def notes(self) -> list[str]:
-        """What has been dropped, and whether any question came too late."""
+        """What has been dropped, what the reader had to say, and whether any question came too late."""
         notes = [f"Dropped from the live data: {count:,} {reason}." for reason, count in self.dropped.most_common()]
+        notes += list(self._read_notes)
         if self._state and self._state.was_asked_too_late:
             notes.append("Some questions were about a time whose live data had been forgotten. Give it as files.")
         return notes
@@ -129,15 +132,19 @@ class LiveSources:
     def _read(self, source: Source, name: str, dropped: Counter[str], among: Sequence[Source] = ()) -> Iterator["Rows"]:
         """The source's parts are `among` others, whose unnamed vehicles must stay apart from its own."""
         from roadeta.inference.live_state import Rows
-        from roadeta.matching.observe import read_rows
+        from roadeta.matching.observe import kinds_in
 
         settings, model, parts = self._settings, self.model, dict[str, list[Source]]()
+        first = detect_kind(source, settings)
         for part in list_parts(source):
-            parts.setdefault(detect_kind(part, settings), []).append(part)
-        reading = settings, settings.timezone or model.zone, list(model.attributes), dropped
+            parts.setdefault(detect_kind(part, settings, default=first), []).append(part)
+        reading = settings, settings.timezone or model.zone, list(model.attributes)
         for given, some in parts.items():
             renamed = _renamed_vehicles(some, among)
-            for kind, frame in read_rows(some, given, *reading, allow_empty=True):
+            tables = read_chunks(some, given, *reading, allow_empty=True, centre=model.network.centre)
+            for kind, frame in (
+                each for table in tables for each in kinds_in(self._noted(table, dropped), given, settings)
+            ):
                 if renamed and given == "points":
                     frame = frame.with_columns(pl.col("vehicle_id").cast(pl.String).replace(renamed))
                 at = (frame["depart_at"] + frame["duration_s"] if kind == "trips" else frame["timestamp"]).to_numpy()
@@ -146,6 +153,11 @@ class LiveSources:
                 dropped[f"{kind}: stray date"] += int(is_stray.sum())
                 yield Rows(kind, name, frame.hstack([pl.Series("slot", first_slot_after(known_at))]).filter(~is_stray))
 
+    def _noted(self, table: Table, dropped: Counter[str]) -> pl.DataFrame:
+        dropped.update(table.dropped)
+        self._read_notes = dict.fromkeys([*self._read_notes, *table.notes][-MOST_NOTES:])
+        return table.frame
+
 
 def _renamed_vehicles(parts: list[Source], among: Sequence[Source]) -> dict[str, str]:
     """From the name that the one vehicle of a part gets when these are read alone, to its name among all."""
@@ -153,6 +165,6 @@ def _renamed_vehicles(parts: list[Source], among: Sequence[Source]) -> dict[str,
     def identity(part: Source) -> object:
         return part if is_name(part) else id(part)
 
-    names = dict(zip(map(identity, among), _vehicles(list(among)), strict=True))
-    pairs = ((alone, names.get(identity(part), alone)) for part, alone in zip(parts, _vehicles(parts), strict=True))
+    names = dict(zip(map(identity, among), vehicle_names(list(among)), strict=True))
+    pairs = ((alone, names.get(identity(part), alone)) for part, alone in zip(parts, vehicle_names(parts), strict=True))
     return {alone: name for alone, name in pairs if alone != name}

@@ -10,10 +10,11 @@ import polars as pl
 from roadeta.core.errors import InputError
 from roadeta.core.outcome import Outcome, Progress, silent
 from roadeta.core.settings import Settings, Source
+from roadeta.core.settings.uses import READING
 from roadeta.inference.trained import TrainedModel
 from roadeta.matching.disk_partitions import Mapper
 from roadeta.scoring.closures import with_closures
-from roadeta.scoring.conditions import conditions_of
+from roadeta.scoring.conditions import checked, conditions_of
 from roadeta.scoring.etas import summarise
 from roadeta.scoring.live import LiveSources
 from roadeta.scoring.scorer import Scored, Scorer
@@ -29,13 +30,13 @@ CHUNK_ROWS, DETAILED_CHUNK_ROWS = 200_000, 50_000
 class Predictor:
     """Its methods take the flags of the commands of the same names, and their other settings, as keyword arguments.
 
-    Live files are matched once, and again when they change. Frames can change unseen, so to match those only once,
+    Live files are matched once, and then as far as they change. Frames can change unseen, so to match those only once,
     pass what `watch` returns as `live`.
     """
 
     def __init__(self, model: TrainedModel) -> None:
         self.model = model
-        self._watched: tuple[object, LiveSources] | None = None
+        self._watched: tuple[tuple[object, object], LiveSources] | None = None
 
     def __repr__(self) -> str:
         return f"Predictor({self.model.settings.name!r}, version {self.model.version!r}, {self.model.network!r})"
@@ -60,8 +61,8 @@ class Predictor:
         """The time and speed of every road, `horizon` minutes after `at`."""
         return self.run_forecast(guarded_settings("Predictor.forecast", **settings)).logged()
 
-    def watch(self, live: Source, **settings: Any) -> LiveSources:
-        """Live data to pass as `live` again and again."""
+    def watch(self, live: Source = None, **settings: Any) -> LiveSources:
+        """Live data to pass as `live` again and again. Its `add` appends rows."""
         return LiveSources(self.model, guarded_settings("Predictor.watch", live=live, **settings))
 
     def run_score(
@@ -140,14 +141,15 @@ class Predictor:
 
         live, times = self._live(settings), settings.at if isinstance(settings.at, list) else [settings.at]
         conditions = [conditions_of(self.model, settings.model_copy(update={"at": at}), live) for at in times or [None]]
-        return matrix(with_closures(self.model, settings), settings, conditions, progress)
+        return checked(matrix(with_closures(self.model, settings), settings, conditions, progress), conditions)
 
     def run_forecast(self, settings: Settings) -> Outcome:
         """`forecast`, with its summary."""
         from roadeta.scoring.forecast import check_forecast, forecast
 
         check_forecast(settings)
-        return forecast(self.model, settings, conditions_of(self.model, settings, self._live(settings)))
+        conditions = conditions_of(self.model, settings, self._live(settings))
+        return checked(forecast(self.model, settings, conditions), [conditions])
 
     def _live(self, settings: Settings) -> LiveSources:
         if len(settings.live) == 1 and isinstance(settings.live[0], LiveSources):
@@ -157,8 +159,11 @@ class Predictor:
         if (stamp := _stamp(settings)) is None:
             return LiveSources(self.model, settings)
         watched = self._watched
-        if watched is None or watched[0] != stamp:
-            watched = self._watched = stamp, LiveSources(self.model, settings)
+        if watched is None or watched[0][0] != stamp[0]:
+            watched = stamp, LiveSources(self.model, settings)
+        elif watched[0] != stamp:
+            watched[1].refresh()
+        self._watched = stamp, watched[1]
         return watched[1]
 
 
@@ -170,13 +175,12 @@ def check_score(settings: Settings) -> None:
     check_out(settings.explain)
 
 
-def _stamp(settings: Settings) -> object:
-    """What changes whenever the live data or the way to read it does; None unless it is all in local files."""
+def _stamp(settings: Settings) -> tuple[object, object] | None:
+    """Which live data is read and how, and what changes whenever it does; None unless it is all in local files."""
     parts = list_parts(settings.live) if settings.live else []
     if not parts or not all(isinstance(part, str) and not is_s3(part) for part in parts):
         return None
     files = [
         (part, status.st_ino, status.st_size, status.st_mtime_ns) for part in parts if (status := Path(part).stat())
     ]
-    reading = {"timezone", "columns", "date_order", "decimal", "encoding", "sheet", "sample_interval_s"}
-    return files, settings.model_dump(include=reading)
+    return settings.model_dump(include={"live", *READING.split()}), files

@@ -206,6 +206,7 @@ class Scorer:
             remarks["no live"] = ok
         remarks |= {"paced": found.paced, **self._doubts(found)}
         counts = count_statuses(found.status)
+        counts.update(store.left_out(np.minimum(found.as_of, found.depart_at)[ok], found.depart_at[ok]))
         counts.update({key: int(np.count_nonzero(rows)) for key, rows in remarks.items()})
         return counts
 

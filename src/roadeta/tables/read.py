@@ -90,7 +90,7 @@ def read_chunks(
         if frame is None or name in set_aside:
             notes[name] = f"Set aside the file {name}. {set_aside.setdefault(name, f'{name} is empty.')}"
 
-    last, said, found = None, 0, chain.from_iterable(map(frames, parts, _vehicles(parts)))
+    last, said, found = None, 0, chain.from_iterable(map(frames, parts, vehicle_names(parts)))
     for last in _with_known_at(found) if kind == "feed" else found:
         if last.height:
             yield Table(last, dropped.copy(), list(islice(notes.values(), said, None)))
@@ -152,7 +152,7 @@ def list_parts(source: Source) -> list[Any]:
     return list(parts.values())
 
 
-def _vehicles(parts: list[Any]) -> list[str]:
+def vehicle_names(parts: list[Any]) -> list[str]:
     """A name for the one vehicle in each part: the file's, with its folder if another file shares it."""
     stems = [PurePosixPath(part).stem if isinstance(part, str) else f"frame {n + 1}" for n, part in enumerate(parts)]
     uses = Counter(stems)

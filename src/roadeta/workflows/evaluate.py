@@ -1,6 +1,5 @@
 """`roadeta evaluate`: a model's errors on data with known times, beside those of the baselines."""
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
 
@@ -15,12 +14,12 @@ from roadeta.core.settings.calendar import CalendarSettings
 from roadeta.evaluation.assess import assess
 from roadeta.evaluation.assessment import HORIZONS, Assessment
 from roadeta.inference.trained import TrainedModel
-from roadeta.matching.days import TOO_SLOW
 from roadeta.matching.drop_counts import Tally
 from roadeta.matching.frames import schema_with
-from roadeta.matching.observe import observe_live
+from roadeta.matching.logs import TOO_SLOW
 from roadeta.report.html import write_report
 from roadeta.scoring.attributes import given_values
+from roadeta.scoring.live import LiveSources
 from roadeta.tables.times import local, parse_time
 from roadeta.tables.write import check_out, write_table
 from roadeta.workflows.intake import messages_of, misleading_days
@@ -42,15 +41,15 @@ def evaluate(settings: Settings, progress: Progress = silent, *, title: str = ""
     days, dropped = observe_days(reading, model.network, model.router, progress, tally=(tally := Tally()))
     del dropped[TOO_SLOW]  # they are judged
     lead_s = None if settings.lead is None else 60 * settings.lead
-    live = _read_live(reading, model, days, lead_s or 0, dropped, progress)
+    live, live_notes, left_out = _read_live(reading, model, days, lead_s or 0, progress)
     assessment = assess(model, days, live=live, lead_s=lead_s, attributes=given, max_rows=None, progress=progress)
     whole, assessment = assessment, assessment.comparing(settings.compare) if settings.compare else assessment
 
-    caveats = []
+    caveats = [*left_out]
     if len(whole.rows) > len(assessment.rows):
         caveats.append(f"On all {len(whole.rows):,} rows, with or without your ETA, the mean error is {whole.errors}.")
     caveats += _about_faults(assessment, misleading_days(days, model.network, reading)[0])
-    notes = [*tally.sentences(), *assessment.notes, *caveats]
+    notes = [*tally.sentences(), *live_notes, *assessment.notes, *caveats]
     if not settings.live:
         notes.append("To judge with live data too, give --live. Only what was known at the time is used.")
     if settings.out is not None:
@@ -64,7 +63,7 @@ def evaluate(settings: Settings, progress: Progress = silent, *, title: str = ""
             settings.report, assessment, model, dropped, read=tally.read, notes=caveats, title=title, with_places=True
         )
         notes.append(f"Report: {settings.report}")
-    return Outcome(assessment.summary, notes, show_frame=True)
+    return Outcome(assessment.summary, notes, show_frame=True, needs_attention=bool(left_out))
 
 
 def _about_faults(assessment: Assessment, faults: dict[date, list[Fault]]) -> list[str]:
@@ -77,22 +76,14 @@ def _about_faults(assessment: Assessment, faults: dict[date, list[Fault]]) -> li
 
 
 def _read_live(
-    settings: Settings,
-    model: TrainedModel,
-    days: Sequence[Day],
-    lead_s: float,
-    dropped: Counter[str],
-    progress: Progress,
-) -> pl.LazyFrame:
-    """The observations in `settings.live` that a question about these days could use."""
+    settings: Settings, model: TrainedModel, days: Sequence[Day], lead_s: float, progress: Progress
+) -> tuple[pl.LazyFrame, list[str], list[str]]:
+    """The live observations that a question about these days could use, notes on them, and the sources left out."""
     if not settings.live or not days:
-        return schema_with(settings.attribute).to_frame().lazy()
+        return schema_with(settings.attribute).to_frame().lazy(), [], []
     progress("Matching live data", 0, 0)
-    zone = settings.timezone or model.zone
-    since = parse_time(days[0].date, model.zone) - max(lead_s, *HORIZONS.values()) - model.live_window_s
+    since = parse_time(days[0].date, model.zone) - max(lead_s, *HORIZONS.values())
     until = parse_time(days[-1].date + timedelta(days=1), model.zone)
-    observations, unused = observe_live(
-        settings.live, model.network, model.router, settings, zone, settings.attribute, since, until
-    )
-    dropped.update({f"live {reason}": count for reason, count in unused.items()})
-    return observations.lazy()
+    live = LiveSources(model, settings, keep_observations=True)
+    observations, left_out = live.observations(since, until)
+    return observations.lazy(), live.notes(), left_out

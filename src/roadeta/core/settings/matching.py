@@ -25,6 +25,6 @@ class MatchSettings(Section):
     max_speed_kmh: float = Field(220.0, gt=0)
     """A fix, logged trip or feed row that implies a higher speed is wrong."""
     max_slowdown: float = Field(5.0, gt=1)
-    """A logged trip is wrong if it takes over this many times its free-flow time, plus 15 minutes."""
+    """A logged trip is not learned from if it takes over this many times its free-flow time, plus 15 minutes."""
     cache_mb: int = Field(1536, ge=1)
     """Memory for remembered shortest paths. It changes the speed, never the result."""
