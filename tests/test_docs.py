@@ -11,6 +11,7 @@ import pytest
 import roadeta
 from roadeta.core.settings import SECTIONS, Settings
 from roadeta.core.settings.load import MAX_CONFIG_BYTES
+from roadeta.matching.closures import MAX_CLOSURES, MAX_LINES_KM
 from roadeta.roads.assemble import MOST_ROAD_KM, MOST_SEGMENTS_AT_A_JUNCTION
 from roadeta.roads.download import LARGEST_KM2
 from roadeta.roads.sources import LARGEST_FILE_BYTES
@@ -19,7 +20,7 @@ from roadeta.scoring.matrix import MAX_PAIRS
 from roadeta.tables import limits
 from roadeta.training.examples import MOST_ATTRIBUTE_VALUES
 from tests import settings_page
-from tests.quick import QUICK
+from tests.quick import QUICK, QUICK_FLAGS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,6 +47,7 @@ def test_the_examples_run_on_the_demo(page, demo_folder, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
+            code = code.replace("roadeta train ", f"roadeta train {QUICK_FLAGS} ")
             result = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
             assert result.returncode == 0, f"{code}\n{result.stderr}"
 
@@ -70,4 +72,5 @@ def test_the_limits_page_has_the_limits_of_the_code():
     enforced = [value for name, value in vars(limits).items() if name.startswith("MAX_")]
     enforced += [MAX_CONFIG_BYTES, MOST_ATTRIBUTE_VALUES, MAX_PAIRS, MAX_ROWS, MAX_HORIZON_MIN]
     enforced += [LARGEST_FILE_BYTES, LARGEST_KM2, MOST_ROAD_KM, MOST_SEGMENTS_AT_A_JUNCTION]
+    enforced += [MAX_CLOSURES, MAX_LINES_KM]
     assert sorted(stated) == sorted(f"{limit:,}" for limit in enforced)

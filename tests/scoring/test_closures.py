@@ -34,7 +34,7 @@ def at_noon(queries):
 
 
 def ends_within(queries, area):
-    return [shapely.contains_xy(area, queries[f"{end}_lon"], queries[f"{end}_lat"]) for end in ("origin", "dest")]
+    return [shapely.contains_xy(area, *queries[f"{end}_lon", f"{end}_lat"].to_numpy().T) for end in ("origin", "dest")]
 
 
 def test_no_planned_route_crosses_a_shut_area(predictor, at_noon):

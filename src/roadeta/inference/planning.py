@@ -205,7 +205,7 @@ class Planning:
         parts += [b"jams", slowdowns.excess[slowdowns.row[0]].tobytes()] if slowdowns else []
         if (planner := self._planners.get(key := (band, b"".join(parts)))) is None:
             costs, surcharge = self.costs, self._surcharge(hindrances)
-            tolls = closures and closures.tolls(costs.segment[band])
+            tolls = closures.tolls(costs.segment[band]) if closures else None
             planner = self.router.planner(costs.segment[band], costs.turn[band], costs.end, tolls, surcharge)
             passing = [each for each in list(self._planners) if each[1]]
             for old in passing[: -1 - KEPT_BYTES // sum(part.nbytes for part in planner.graph.shortcuts)]:

@@ -20,6 +20,7 @@ MAX_LINES_KM = 20_000
 # A line drawn by hand follows the nearest road that is within this distance and angle of it, tried at this spacing.
 BESIDE_M, ASKEW_DEGREES, SPACING_M = 25.0, 35.0, 4.0
 OVERSHOOT_M = 15.0  # it may run this far past a junction, or stop this far short of it, and still mean the junction
+CANDIDATES = 12  # both directions of the six roads at a large junction
 NAMED = 5  # in an error
 STRETCH: dict[str, Any] = {"row": pl.Int64, "segment": pl.Int64, "start": pl.Float64, "end": pl.Float64}
 
@@ -79,7 +80,8 @@ def _along_lines(row: Array, lines: Array, network: Network) -> pl.DataFrame:
         raise InputError(f"The closures' lines are {km:,.0f} km long; the limit is {MAX_LINES_KM:,}.")
     points, line = shapely.get_coordinates(shapely.segmentize(lines, SPACING_M), return_index=True)
     piece = np.flatnonzero(line[1:] == line[:-1])
-    segment, fraction, away_m = nearby(network.index, *((points[piece] + points[piece + 1]) / 2).T, BESIDE_M, 12)
+    x, y = (points[piece] + points[piece + 1]).T / 2
+    segment, fraction, away_m = nearby(network.index, x, y, BESIDE_M, CANDIDATES)
     heading = np.arctan2(*(points[piece + 1] - points[piece]).T)[:, None]
     is_parallel = np.abs(np.cos(network.bearings(segment.clip(0), fraction) - heading)) > np.cos(
         np.radians(ASKEW_DEGREES)

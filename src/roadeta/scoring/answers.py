@@ -180,5 +180,6 @@ def _close(answers: Answers, trips: Trips, closures: Closures, model: TrainedMod
         trips = trips.take(rows)
         step_s = model.estimator.step_times(model.estimator.timed(trips, store), store)
         delay_s, is_blocked = meet_closures(closures, trips.paths, trips.planned, trips.depart_at, step_s)
-        answers.times.put(rows, answers.times.take(rows).delayed(row_sums(delay_s, trips.paths.ptr)))
+        delay_s = row_sums(delay_s, trips.paths.ptr)
+        answers.times.put(late := rows[delay_s > 0], answers.times.take(late).delayed(delay_s[delay_s > 0]))
         answers.status[rows[is_blocked]] = Status.CLOSED

@@ -133,7 +133,7 @@ class _Tile:
             if share[0]:
                 cells.blend(self._in_band(conditions, band, singly), share[0])
         if singly.any():
-            self._ask(cells, *np.nonzero(singly), conditions)
+            self._ask(cells, singly, conditions)
         return cells
 
     def _in_band(self, conditions: Conditions, band: Array, singly: Array) -> Cells:
@@ -161,7 +161,8 @@ class _Tile:
         departure = Departure(conditions.at, conditions.as_of, conditions.attributes, conditions.store)
         return pair_times(self.model.estimator, table, self._places, self.destinations, departure, wanted)
 
-    def _ask(self, cells: Cells, destination: Array, origin: Array, conditions: Conditions) -> None:
+    def _ask(self, cells: Cells, singly: Array, conditions: Conditions) -> None:
+        destination, origin = np.nonzero(singly)
         pairs = self.origins[origin].rename({"lat": ENDS[0], "lon": ENDS[1]})
         pairs = pairs.hstack(pl.DataFrame(self.destinations[destination], list(ENDS[2:]), orient="row"))
         at, as_of = (np.full(pairs.height, time) for time in conditions[:2])

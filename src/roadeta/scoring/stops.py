@@ -181,8 +181,9 @@ class _Driver:
         now.mean_s += np.where(is_given, 0, times.mean_s) + exact_s
         now.distance_m += np.where(is_given & ~is_reached, 0, leg_m)
         now.undriven_m += np.where(is_given & ~is_reached, 0, undriven_m)
-        for part, seconds in (("stay", now.stayed_s), ("given", exact_s)) if details else ():
-            details.add_part(rows[some := (status == Status.OK) & (seconds > 0)], part, seconds[some])
+        if details:
+            for part, seconds in ("stay", now.stayed_s), ("given", exact_s):
+                details.add_part(rows[some := (status == Status.OK) & (seconds > 0)], part, seconds[some])
 
         arrivals_s = np.sort(now.worlds_s, axis=1)
         for level, seconds in found.quantiles.items():
