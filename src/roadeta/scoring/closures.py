@@ -11,7 +11,7 @@ from roadeta.inference.trained import TrainedModel
 from roadeta.roads.closures import Closures
 from roadeta.tables.read import read_table
 
-AT_THE_END_M = 50.0  # an end this near to a shut stretch, by road, counts as inside it
+AT_THE_END_M = 30.0  # an end this near to a shut stretch, by road, counts as inside it
 
 
 def read_closures(model: TrainedModel, settings: Settings) -> Closures | None:
