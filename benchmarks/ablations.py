@@ -1,7 +1,8 @@
 """Mean absolute error on the test queries, with one thing changed from the defaults, and with any live data.
 
-A figure is the mean over seeds, with their range; one with no range is of one seed. The regression alone is the
-`history` baseline, which uses no live data. `porto` has no live data, and every link of `la` is a node of its own.
+A change is measured with seed 0, and set against the default with that seed. The range of the default over its seeds
+shows how much of that may be chance. The regression alone is the `history` baseline, which uses no live data. `porto`
+has no live data, and every link of `la` is a node of its own.
 """
 
 from pathlib import Path
@@ -27,14 +28,18 @@ CASES = {
 def run(data: Path) -> list[Row]:
     rows = []
     for case, (figures, changes) in CASES.items():
-        told = "history" if case == "porto" else "live"
-        lines = [("default", Variant(case), told), ("the regression alone", Variant(case), "regression")]
-        lines += [("no live data", Variant(case), "history")] * (told == "live")
+        told, default = "history" if case == "porto" else "live", Variant(case)
+        over_seeds = (
+            mean_and_range(default.over_seeds(data, SEEDS[case], told, name), 2, unit) for name, unit in figures.items()
+        )
+        rows.append(Row(f"`{case}`, default, {SEEDS[case]} seeds", "; ".join(over_seeds)))
+        lines = [
+            ("the regression alone", default, "regression"),
+            *[("no live data", default, "history")] * (told == "live"),
+        ]
         lines += [(label, Variant(case, CHANGES[label][0], CHANGES[label][1:]), told) for label in changes]
         for label, variant, way in lines:
-            found = (
-                mean_and_range(variant.over_seeds(data, SEEDS[case], way, name), 2, unit)
-                for name, unit in figures.items()
-            )
+            own, usual = variant.figures(data)[way], default.figures(data)[told]
+            found = (f"{own[name]:.2f}{unit} ({own[name] / usual[name] - 1:+.1%})" for name, unit in figures.items())
             rows.append(Row(f"`{case}`, {label}", "; ".join(found)))
     return rows

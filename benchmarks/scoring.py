@@ -1,7 +1,8 @@
 """Scoring on `sf`, in CPU time, with OSRM (contraction hierarchies, called from Python) in the same run.
 
-Rates are for a warm `Predictor`, from a frame of queries to a frame of ETAs with ranges. Given routes are the planned
-ones, written out again. A whole command includes start-up, loading the model, reading and writing.
+Rates are the better of two runs of a warm `Predictor`, from a frame of queries to a frame of ETAs with ranges. Given
+routes are the planned ones, written out again. A whole command includes start-up, loading the model, reading and
+writing.
 """
 
 import tempfile
@@ -36,12 +37,12 @@ def many(queries: pl.DataFrame, count: int) -> pl.DataFrame:
 def run(data: Path) -> list[Row]:
     case, model = data / "sf", model_of("sf")
     queries, predictor = pl.read_parquet(case / "queries.parquet"), roadeta.load(model)
-    peer = Osrm.contracted("sf", case / "map.osm.pbf").route(*queries.head(OSRM_SAMPLE).select(ENDS).to_numpy().T)
-    osrm_rate = OSRM_SAMPLE / peer["cpu_s"]
+    peer, ends = Osrm.contracted("sf", case / "map.osm.pbf"), queries.head(OSRM_SAMPLE).select(ENDS).to_numpy().T
+    osrm_rate = OSRM_SAMPLE / min(peer.route(*ends)["cpu_s"] for _ in range(2))
 
     def rate(frame, **flags):
         predictor.score(frame.gather_every(50), **flags)
-        return frame.height / cpu_time(lambda: predictor.score(frame, **flags))[1]
+        return frame.height / min(cpu_time(lambda: predictor.score(frame, **flags))[1] for _ in range(2))
 
     def against_osrm(measure, ours):
         return Row(measure, f"{ours:,.0f} a second", f"OSRM {osrm_rate:,.0f}", f"{ours / osrm_rate:.1f} times")

@@ -28,7 +28,7 @@ from roadeta.workflows.observe import observe_days
 
 DAYS = 6
 FACTORS = (1.25, 1.5, 2, 3, np.inf)
-STRENGTHS = (0, 0.25, 0.5, 1)
+STRENGTHS = (0, 0.5, 1)
 
 
 @contextmanager
@@ -94,9 +94,9 @@ def _errors(model, store, fares: pl.DataFrame) -> Iterator[Row]:
 def on_test_days(data: Path) -> list[Row]:
     case, figures = data / "sf", []
     queries = pl.read_parquet(case / "queries.parquet")
-    for strength in (slowdowns.STRENGTH, 0):
+    for fade_s in (slowdowns.FADE_S, (-2, -1)):  # the second steers no departure
         predictor = roadeta.load(model_of("sf"))
-        with steering(strength):
+        with patch.object(slowdowns, "FADE_S", fade_s):
             etas, seconds = cpu_time(lambda p=predictor: p.score(queries, live=case / "live_points.parquet"))
         figures.append((errors(case, queries, etas)["mae"], seconds))
     (mae, seconds), (unsteered_mae, unsteered_s) = figures

@@ -29,7 +29,7 @@ def run(data: Path) -> list[Row]:
     )
 
     rows = []
-    for legs in (1, 2, 4, 8):
+    for legs in (2, 8):
         chains = np.flatnonzero(place % legs == legs - 1)[:, None] - np.arange(legs)
         total_s, held = true_s[chains].sum(axis=1), []
         for store in stores:
@@ -38,7 +38,7 @@ def run(data: Path) -> list[Row]:
             worlds_s = sum(leg_outcomes_s(each, leg, correlation) for leg, each in enumerate(times))
             held.append(_coverage(total_s, *np.quantile(worlds_s, [0.1, 0.9], axis=1)))
         added = _coverage(total_s, *(sum(each.quantile(level) for each in times) for level in (0.1, 0.9)))
-        name = f"{legs} legs" if legs > 1 else "1 leg"
+        name = f"{legs} legs"
         rows.append(
             Row(name, "{}; with live data {}".format(*held), f"adding the quantiles {added}", f"{len(chains):,} chains")
         )

@@ -31,7 +31,7 @@ from roadeta.workflows.observe import observe_days
 
 Figures = dict[str, float]
 METRES_PER_S_IN_MPH = 0.44704
-SEEDS = {"la": 1, "sf": 1, "porto": 3, "nyc": 1, "aarhus": 1}
+SEEDS = {"la": 2, "sf": 2, "porto": 3, "nyc": 1, "aarhus": 1}
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ class LiveStore:
             made = forecast(self.series, np.array(missing))
             fresh = dict(zip(missing, made, strict=True))
             kept, every = kept | fresh, self._forecasts | fresh
-            self._forecasts = every if len(every) * made[0].nbytes <= KEPT_BYTES else fresh
+            self._forecasts = dict(list(every.items())[-max(KEPT_BYTES // made[0].nbytes, len(fresh)) :])
             if len(missing) == len(snapshots):
                 return made
         found = [kept[snapshot] for snapshot in snapshots.tolist()]

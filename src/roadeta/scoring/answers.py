@@ -1,6 +1,6 @@
 """The core of scoring: routes and times in, a status and a distribution of travel time for each row out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from roadeta.scoring.closures import meet_closures
 # These bound the memory that paths and the model's arrays take, however long the routes.
 ROWS_AT_ONCE = 16_384
 STEPS_AT_ONCE = 1_000_000
+NODE_STATES_IN_BLOCK = 200_000  # so few that the store keeps their forecasts from planning until timing
 STRIP_DEGREES = 0.01  # about a kilometre
 
 
@@ -87,13 +88,9 @@ def answer(model: TrainedModel, questions: Questions, store: LiveStore, watch: W
     """A row never uses live data from after its departure, whatever its `as_of`."""
     questions = questions._replace(as_of=np.minimum(questions.as_of, questions.depart_at))
     count = len(questions.as_of)
-    timed = np.flatnonzero(np.isfinite(questions.as_of))
     answers = Answers.blank(count)
-    if count > ROWS_AT_ONCE:
-        timed = timed[_similar_together(model, questions.take(timed), store)]
-    for start in range(0, len(timed), ROWS_AT_ONCE):
-        rows = timed[start : start + ROWS_AT_ONCE]
-        is_whole = len(rows) == count
+    for rows in _blocks(model, questions, store):
+        is_whole = len(rows) == count and (np.diff(rows) == 1).all()
         block, trips, _ = _across_bands(model, questions if is_whole else questions.take(rows), store)
         if watch:
             watch(rows, trips, block)
@@ -103,13 +100,21 @@ def answer(model: TrainedModel, questions: Questions, store: LiveStore, watch: W
     return answers
 
 
-def _similar_together(model: TrainedModel, questions: Questions, store: LiveStore) -> Array:
-    """An order in which neighbours share their snapshot and planner, and find their roads in the processor's cache."""
-    keys = [model.planning.bands(questions.depart_at), store.snapshots(questions.as_of)]
+def _blocks(model: TrainedModel, questions: Questions, store: LiveStore) -> Iterator[Array]:
+    """The rows that have a time. Those of a block share snapshots and planners, and find their roads in the cache."""
+    rows = np.flatnonzero(np.isfinite(questions.as_of))
+    most_snapshots = 1 + NODE_STATES_IN_BLOCK // len(model.estimator.traffic.graph.fed)
+    if len(rows) <= min(most_snapshots, ROWS_AT_ONCE):
+        yield from [rows] if len(rows) else []
+        return
+    keys = [model.planning.bands(questions.depart_at[rows]), snapshot := store.snapshots(questions.as_of[rows])]
     if {*ENDS[:2]} <= {*questions.routes.columns}:
-        lat, lon = (questions.routes[name].to_numpy() for name in ENDS[:2])
+        lat, lon = (questions.routes[name].to_numpy()[rows] for name in ENDS[:2])
         keys = [lon, np.floor(lat / STRIP_DEGREES), *keys]
-    return np.lexsort(keys)
+    order = np.lexsort(keys)
+    firsts = np.flatnonzero(np.diff(snapshot[order])) + 1
+    for some in np.split(rows[order], firsts[most_snapshots - 1 :: most_snapshots]):
+        yield from np.array_split(some, -(-len(some) // ROWS_AT_ONCE))
 
 
 def _across_bands(model: TrainedModel, questions: Questions, store: LiveStore) -> _Asked:

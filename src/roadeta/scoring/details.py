@@ -26,12 +26,8 @@ class Details:
     def add(self, rows: Array, trips: Trips, answers: Answers) -> None:
         """A `Watch`."""
         if self.geometry:
-            self._lines.append(
-                (
-                    rows[found := np.flatnonzero(answers.status == Status.OK)],
-                    path_lines(trips.take(found).paths, self.model.network),
-                )
-            )
+            found = np.flatnonzero(answers.status == Status.OK)
+            self._lines.append((rows[found], path_lines(trips.take(found).paths, self.model.network)))
         if self.explained and len(moving := np.flatnonzero(answers.distance_m > 0)):
             parts = explain(self.model, trips.take(moving), answers.times.mean_s[moving], self.store)
             self._parts.append(parts.with_columns(row=rows[moving].astype(np.int64)[parts["row"].to_numpy()]))

@@ -98,9 +98,7 @@ class Predictor:
                 write_chunks(frames(parts), settings.out)
             if settings.explain is not None:
                 write_chunks(parts, settings.explain)
-        notes += scorer.live.notes() + [
-            f"Wrote {path}." for path in (settings.out, settings.explain) if path is not None
-        ]
+        notes += [*scorer.live.notes(), *(f"Wrote {path}." for path in (settings.out, settings.explain) if path)]
         return summarise(
             kept[0] if len(kept) == 1 else pl.concat(kept, how="vertical_relaxed"), counts, settings, notes
         )
@@ -124,11 +122,8 @@ class Predictor:
             return
 
         def chunks() -> Iterator[pl.DataFrame]:
-            rows = (
-                (DETAILED_CHUNK_ROWS if settings.geometry or scorer.explained else CHUNK_ROWS)
-                if is_here
-                else settings.cluster.chunk_rows
-            )
+            rows = CHUNK_ROWS if is_here else settings.cluster.chunk_rows
+            rows = min(rows, DETAILED_CHUNK_ROWS) if settings.geometry or scorer.explained else rows
             for table in read_chunks(settings.queries, "queries", *reading, rows=rows, centre=centre):
                 notes.extend(table.notes)
                 yield ready(table.frame)
