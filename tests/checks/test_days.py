@@ -126,7 +126,7 @@ def test_two_unreadable_files_of_three_do_not_end_a_night(fleet, tmp_path):
         (tmp_path / f"{name}.parquet").write_bytes(b"PAR1")
     settings = Settings(map=fleet.map, trips=tmp_path)
     intake = take_in(settings, Router.build(load_network(settings), settings.routing), {}, lambda *progress: None)
-    assert (len(intake.days), [Path(file).stem for file in intake.unreadable]) == (LAST + 1, ["a", "b"])
+    assert (len(intake.days), [Path(file).stem for file in intake.tally.unreadable]) == (LAST + 1, ["a", "b"])
 
 
 @pytest.mark.skipif("ROADETA_DATA" not in os.environ, reason="needs real data")

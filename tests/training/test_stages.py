@@ -69,7 +69,7 @@ def test_the_rush_hour_and_the_slower_trucks_are_learned(trained, town):
 
 
 def test_a_warm_start_keeps_the_supersegments_and_loses_no_accuracy(observed, trained, town):
-    model = fit(observed, trained).model
+    model = fit(observed, trained, gnn=trained.settings.gnn).model
     np.testing.assert_array_equal(model.supersegment, trained.supersegment)
     assert figures(model, town)["mae_s"] < 1.05 * figures(trained, town)["mae_s"]
 

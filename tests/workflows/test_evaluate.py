@@ -65,7 +65,7 @@ def test_a_trip_that_was_very_slow_is_judged_and_the_error_given_both_ways(model
     outcome = evaluate(Settings(model=model, trips=trips))
     assert error_s(outcome.frame) == pytest.approx(errors_s.mean(), abs=0.02)
     (note,) = (note for note in outcome.notes if "too slow" in note)
-    assert "includes 3 trips" in note and f"Without them it is {errors_s[3:].mean():.1f} s" in note
+    assert f"Without those 3 it is {errors_s[3:].mean():.1f} s" in note
 
 
 def test_own_etas_are_compared_as_seconds_minutes_or_arrival_times(model, town, tmp_path):

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from roadeta.inference.mode import inference
 from roadeta.inference.traffic import ForecastTraffic
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.log import HOUR_SLOTS, RowLog, stray_hours
-from roadeta.live.screening import SHIFTS_H, Evidence
+from roadeta.live.screening import SHIFTS_H, TWOFOLD, Evidence
 from roadeta.live.series import LiveSeries
 from roadeta.live.store import LiveStore
 from roadeta.matching.cleaning import sort_fixes
@@ -185,8 +186,17 @@ class Pieces:
     def _share(self, observed: _Observed) -> Share:
         _, observations, checked, impossible = observed
         store = self._model.live_store(observations)
-        evidence = Evidence.of(store.series, self._congestion(store.series), _slots(observations), checked, impossible)
+        evidence = Evidence.of(
+            store.series, self._congestion(store.series), self._erratic, _slots(observations), checked, impossible
+        )
         return Share(store, evidence, observations if self._keep_observations else None)
+
+    @cached_property
+    def _erratic(self) -> Array:
+        traffic = self._model.estimator.traffic
+        if not isinstance(traffic, ForecastTraffic) or not traffic.history:
+            return np.zeros(len(traffic.graph.fed), bool)
+        return traffic.history.usual_band().numpy() > TWOFOLD
 
     @inference()
     def _congestion(self, series: LiveSeries) -> Array:

@@ -46,6 +46,12 @@ class NodeHistory(NamedTuple):
     def of_fold(self, fold: int) -> "NodeHistory":
         return self._replace(patterns=self.patterns[fold, None].clone(), profile=self.profile[fold, None].clone())
 
+    def usual_band(self) -> Tensor:
+        """[nodes]: how far apart a feed's outer quantiles of the pace lie, at a typical time of day. Else 0."""
+        _, low, high, share = self.profile[0].float().unbind(-1)
+        band = (high - low).where(share > 0, float("nan")).nanmedian(0).values.nan_to_num()
+        return functional.pad(band, (0, len(self.features) - len(band)))
+
     def usual_pace(self, fold: Tensor, moments: Tensor) -> Tensor:
         """[nodes, snapshots, times], for `fold` [snapshots] and `moments` [snapshots, times]."""
         free = self.patterns[fold] @ self.mix[moments].mT

@@ -26,6 +26,7 @@ IMPOSSIBLE_SHARE = 0.25
 GROUPS = 64
 WIDE_GROUPS = {"points": 32, "trips": 32, "feed": 16}  # vehicles can all be in one jam, but a feed's roads are fixed
 NORMAL = np.log(1.25)
+SLOWER_THAN_MOST = np.log(1.4)  # a factor of two, on a road that is a quartile quicker than the others
 TWOFOLD = np.log(1.75)  # a factor of two, on a day that is otherwise a little to the other side
 MILE = np.log(1.54)  # 1.609, likewise, in hours when traffic hardly varies
 FASTER_THAN_EMPTY = np.log(1.3)
@@ -41,7 +42,7 @@ CAUSES = (
     "",
     "its positions jump about. Are several vehicles under one id, or is their column not named vehicle_id?",
     "many of its rows have speeds that no vehicle has. Are the units right?",
-    "it is about twice as fast as usual, or faster than on empty roads. Are the units right?",
+    "it is faster than on empty roads. Are the units right?",
     "it is about twice as slow as usual or more, all over the map and all at once. Are the units right?",
     "it is 1.6 times as slow as usual even in quiet hours. Are miles an hour given as km/h?",
     "its rush hours come too early. Is its clock behind, or its time zone wrong?",
@@ -56,16 +57,17 @@ class Evidence(NamedTuple):
 
     slot: Array  # ascending
     counts: Array  # [slots, 3]: observations; rows, or steps from fix to fix; and those of them that are impossible
-    levels: Array  # [slots, 2]: the median surprise over the nodes, and their mean usual congestion
+    levels: Array  # [slots, 3]: the median and lower quartile of the nodes' surprises; their mean usual congestion
     groups: Array  # bool [slots, GROUPS]
     products: Array  # [slots, 4, 2 + SHIFTS_H]: see `_products`
 
     @classmethod
     def of(
-        cls, series: LiveSeries, congestion: Array, observed: Array, checked: Array, impossible: Array
+        cls, series: LiveSeries, congestion: Array, erratic: Array, observed: Array, checked: Array, impossible: Array
     ) -> "Evidence":
         """`congestion` is [entries, SHIFTS_H]: the log of the node's usual time, so much later, over its quickest.
 
+        `erratic` [nodes] are those that say nothing about a unit or a clock.
         The last three are the slot of each thing that `counts` counts.
         """
         slots = np.unique(np.r_[observed, checked])
@@ -73,18 +75,19 @@ class Evidence(NamedTuple):
             np.bincount(np.searchsorted(slots, each), minlength=len(slots)) for each in (observed, checked, impossible)
         ]
         weight, surprise = (series.sums[:, channel] + series.sums[:, CHANNELS + channel] for channel in (0, 1))
-        seen = np.flatnonzero(weight > 0)
+        seen = np.flatnonzero((weight > 0) & ~erratic[series.node])
         row, surprise, congestion = (
             np.searchsorted(slots, series.slot[seen]),
             surprise[seen] / weight[seen],
             congestion[seen],
         )
         ptr = np.searchsorted(row, np.arange(len(slots) + 1))
-        levels, groups = np.zeros((len(slots), 2)), np.zeros((len(slots), GROUPS), bool)
+        levels, groups = np.zeros((len(slots), 3)), np.zeros((len(slots), GROUPS), bool)
         groups[row, series.node[seen] % GROUPS] = True
         some = np.flatnonzero(np.diff(ptr))
-        levels[some, 0] = surprise[np.lexsort((surprise, row))[(ptr[some] + ptr[some + 1]) // 2]]
-        levels[some, 1] = np.bincount(row, congestion[:, 0])[some] / np.diff(ptr)[some]
+        ordered, size = surprise[np.lexsort((surprise, row))], np.diff(ptr)[some]
+        levels[some, :2] = ordered[ptr[some, None] + size[:, None] // [2, 4]]
+        levels[some, 2] = np.bincount(row, congestion[:, 0])[some] / size
         return cls(slots, np.column_stack(counts), levels, groups, _products(ptr, weight[seen], surprise, congestion))
 
 
@@ -124,12 +127,12 @@ def _unit_faults(evidence: Evidence, is_wide: Array, lasting: int, earliest: Arr
     count = evidence.counts[:, :1]
     first = _enough(count[:, 0], earliest)
     rows, *totals = _sums(np.hstack([count, count * evidence.levels]), first).T
-    level, congestion = totals / np.maximum(rows, 1)
+    level, lower, congestion = totals / np.maximum(rows, 1)
     doubt = SCATTER / np.sqrt(np.maximum(rows, 1))
     judged = is_wide & (rows >= FEWEST_ROWS)
     exposed = {
-        FAST: (level + doubt < -TWOFOLD) | (level + congestion + doubt < -FASTER_THAN_EMPTY),
-        SLOW: level - doubt > TWOFOLD,
+        FAST: level + congestion + doubt < -np.where(level + doubt < -TWOFOLD, QUIET, FASTER_THAN_EMPTY),
+        SLOW: (level - doubt > TWOFOLD) & (lower > SLOWER_THAN_MOST),  # a unit spares no road, and a jam spares some
         SLOW_WHEN_QUIET: (level > MILE) & (level < TWOFOLD) & (congestion < QUIET) & (rows >= ENOUGH_ROWS),
     }
     normal = _last(judged & (np.abs(level) < NORMAL))
