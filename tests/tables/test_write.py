@@ -60,7 +60,7 @@ def test_a_geometry_is_written_in_each_formats_own_way(tmp_path, ending):
     assert found["geometry"].to_list() == [None, shapely.get_coordinates(line).tolist(), None]
     assert found["depart_at"].to_list() == [NOON] * 3
     if ending == ".csv":
-        assert "LINESTRING (13.1234567 52, 14 53)" in path.read_text()
+        assert "LINESTRING (13.1234567 52.0, 14.0 53.0)" in path.read_text()
     if ending == ".parquet":
         assert pl.read_parquet(path).equals(frame)
 
@@ -132,3 +132,8 @@ def test_a_geopackage_holds_every_layer(tmp_path):
     layer = geopandas.GeoDataFrame({"zone": [ZONE]}, geometry=geopandas.points_from_xy([13], [52]), crs=4326)
     write_geo({"segments": layer, "turns": layer}, tmp_path / "a.gpkg")
     assert geopandas.list_layers(tmp_path / "a.gpkg")["name"].tolist() == ["segments", "turns"]
+
+
+def test_a_table_whose_geometries_are_all_missing_is_written_as_text(tmp_path):
+    write_table(pl.DataFrame({"id": [1], "geometry": pl.Series([None], dtype=pl.Binary)}), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text() == "id,geometry\n1,\n"

@@ -12,7 +12,7 @@ from roadeta.core.settings import Settings, Source
 from roadeta.matching.observe import TIME_COLUMN
 from roadeta.roads.network import Network
 from roadeta.tables import formats
-from roadeta.tables.header import Wanted
+from roadeta.tables.header import EVERY_LINK, Wanted
 from roadeta.tables.kinds import KINDS
 from roadeta.tables.read import list_parts, read_chunks
 
@@ -29,7 +29,7 @@ def about_unused(source: Source, kind: str, network: Network, settings: Settings
     header = next(_headers(parts, wanted, settings), [])
     used = wanted.find(header)
     unused = [name for name in header if name and name not in used.values()]
-    if not unused:
+    if not unused or EVERY_LINK in used.values():
         return
     more = f", and {len(unused) - MOST_LISTED:,} more" * (len(unused) > MOST_LISTED)
     yield Finding(kind, "info", f"Not used: {', '.join(map(repr, unused[:MOST_LISTED]))}{more}.")

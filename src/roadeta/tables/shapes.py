@@ -5,6 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import shapely
 
 from roadeta.core.arrays import Array, pointers
@@ -39,6 +40,18 @@ def outline(cells: pl.Series) -> pl.Series:
     shapes = shapely.force_2d(_parse(cells))
     is_usable = (shapely.get_dimensions(shapes) > 0) & (np.abs(shapely.bounds(shapes)) <= [180, 90, 180, 90]).all(1)
     return pl.Series(shapely.to_wkb(np.where(is_usable, shapes, None)).tolist(), dtype=pl.Binary)
+
+
+def as_wkt(lines: pl.Series) -> pl.Series:
+    """From WKB. Routes share most of their points, so each distinct one is spelled once."""
+    shapes = shapely.from_wkb(lines.to_numpy())
+    every = shapely.get_coordinates(shapes)
+    points = pa.Array.from_buffers(pa.binary(16), len(every), [None, pa.py_buffer(every)]).dictionary_encode()
+    lon_lat = np.frombuffer(b"".join(points.dictionary.to_pylist())).reshape(-1, 2).round(7)
+    spelled = pl.DataFrame(lon_lat, orient="row").select(pl.concat_str(pl.all(), separator=" ")).to_series().to_arrow()
+    ptr, is_null = pointers(shapely.get_num_coordinates(shapes)), lines.is_null().to_arrow()
+    lists = pa.LargeListArray.from_arrays(ptr, spelled.take(points.indices), mask=is_null)
+    return "LINESTRING (" + pl.Series(pc.binary_join(lists, pa.scalar(", ", pa.large_string()))) + ")"
 
 
 def holds_positions(cells: pl.Series) -> bool:

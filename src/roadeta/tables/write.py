@@ -15,12 +15,12 @@ import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 import pyarrow.parquet as pq
-import shapely
 
 from roadeta.core.errors import InputError
 from roadeta.core.scratch import scratch_folder
 from roadeta.tables.files import ending, is_s3, s3
 from roadeta.tables.limits import MAX_SHEET_ROWS
+from roadeta.tables.shapes import as_wkt
 from roadeta.tables.text import FORMULA
 
 TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".csv.gz", ".tsv.gz", ".jsonl.gz")
@@ -87,7 +87,7 @@ def write_table(frame: pl.DataFrame, path: str | Path) -> None:
 def write_chunks(frames: Iterable[pl.DataFrame], path: str | Path) -> None:
     """Write one or more frames with the same columns as one table, holding one at a time.
 
-    A `geometry` of WKB, in degrees, is WKT in text. With one, the table may also be a map layer.
+    A `geometry` of WKB lines, in degrees, is WKT in text. With one, the table may also be a map layer.
     """
     check_out(path, TABLE_ENDINGS + GEO_ENDINGS)
     writers = {".parquet": _write_parquet, ".xlsx": _write_sheet, **dict.fromkeys(GEO_ENDINGS, _write_layer)}
@@ -133,14 +133,18 @@ def _write_parquet(frames: Iterator[pl.DataFrame], path: Path) -> None:
 
 def _write_text(frames: Iterator[pl.DataFrame], path: Path) -> None:
     # A spreadsheet would run an id such as `=1+1`. The reader takes the added mark off again.
-    runs = cs.string().str.contains(f"^{FORMULA}") & ~cs.string().str.contains(r"^[-+]?\d+(\.\d+)?$")
-    protected = pl.when(runs).then("'" + cs.string()).otherwise(cs.string()).name.keep()
+    texts = cs.string() - cs.by_name("geometry", require_all=False)
+    runs = texts.str.contains(f"^{FORMULA}") & ~texts.str.contains(r"^[-+]?\d+(\.\d+)?$")
+    protected = pl.when(runs).then("'" + texts).otherwise(texts).name.keep()
     separator = {".csv": ",", ".tsv": "\t"}.get(ending(path))
     with gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb") as stream:
         for number, frame in enumerate(map(_as_text, _pieces(frames))):
+            rows = io.BytesIO()
             if separator:
-                rows = _flat(frame).with_columns(protected).write_csv(separator=separator, include_header=not number)
-            stream.write((rows if separator else frame.write_ndjson()).encode())
+                _flat(frame).with_columns(protected).write_csv(rows, separator=separator, include_header=not number)
+            else:
+                frame.write_ndjson(rows)
+            stream.write(rows.getbuffer())
 
 
 def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
@@ -164,10 +168,8 @@ def _write_sheet(frames: Iterator[pl.DataFrame], path: Path) -> None:
 
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    if frame.schema.get("geometry") == pl.Binary:
-        wkt = shapely.to_wkt(shapely.from_wkb(frame["geometry"].to_numpy()), rounding_precision=7)
-        frame = frame.with_columns(geometry=pl.Series(wkt.tolist(), dtype=pl.String))
-    return _iso_times(frame)
+    has_lines = frame.schema.get("geometry") == pl.Binary
+    return _iso_times(frame.with_columns(geometry=as_wkt(frame["geometry"])) if has_lines else frame)
 
 
 def _iso_times(frame: pl.DataFrame) -> pl.DataFrame:
