@@ -27,7 +27,7 @@ TABLE_ENDINGS = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".csv
 GEO_ENDINGS = (".gpkg", ".geojson")
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.f"
-_PIECE_ROWS = 250_000
+_PIECE_BYTES = 10_000_000
 _SHEET_DIGITS = 10**15  # a spreadsheet rounds whole numbers from here on
 _WKB = {"geometry": {"encoding": "WKB", "geometry_types": []}}
 _GEOPARQUET = json.dumps({"version": "1.0.0", "primary_column": "geometry", "columns": _WKB})
@@ -105,7 +105,9 @@ def write_geo(layers: Mapping[str, Any], path: str | Path) -> None:
 
 def _pieces(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Each is copied as it is written, so none may be large."""
-    return (piece for frame in frames for piece in (frame.iter_slices(_PIECE_ROWS) if frame.height else [frame]))
+    for frame in frames:
+        rows = 1 + _PIECE_BYTES * frame.height // (1 + int(frame.estimated_size()))
+        yield from frame.iter_slices(rows) if frame.height else [frame]
 
 
 def _write_layer(frames: Iterator[pl.DataFrame], path: Path) -> None:
