@@ -16,6 +16,7 @@ Centre = tuple[float, float]  # of the map: lat, lon
 LINE = pl.List(pl.Array(pl.Float64, 2))
 _COORDINATES = [(f"{end}lat", f"{end}lon") for end in ("", "origin_", "dest_")]
 _SCALES = (1e6, 1e7, 2**31 / 180, 3.6e6)  # microdegrees, most trackers' unit, FIT's semicircles, milliseconds of arc
+_WKB_HEADER_BYTES = 9
 _REGION = 2.0  # degrees from the centre within which a position may well be meant
 _SWAPPED = pl.concat_arr(pl.element().arr.get(1), pl.element().arr.get(0))
 _PAIR = r"^[(\[]?\s*(-?\d+\.\d+)\s*[,; ]\s*(-?\d+\.\d+)\s*[)\]]?$"
@@ -43,14 +44,13 @@ def outline(cells: pl.Series) -> pl.Series:
 
 
 def as_wkt(lines: pl.Series) -> pl.Series:
-    """From WKB. Routes share most of their points, so each distinct one is spelled once."""
-    shapes = shapely.from_wkb(lines.to_numpy())
-    every = shapely.get_coordinates(shapes)
-    points = pa.Array.from_buffers(pa.binary(16), len(every), [None, pa.py_buffer(every)]).dictionary_encode()
+    """From the little-endian WKB that scoring makes. Routes share most of their points, so each is spelled once."""
+    bodies = lines.bin.slice(_WKB_HEADER_BYTES).fill_null(b"").to_arrow()
+    ptr = pointers(pc.binary_length(bodies).to_numpy() // 16)
+    points = pa.Array.from_buffers(pa.binary(16), ptr[-1], [None, bodies.buffers()[2]]).dictionary_encode()
     lon_lat = np.frombuffer(b"".join(points.dictionary.to_pylist())).reshape(-1, 2).round(7)
     spelled = pl.DataFrame(lon_lat, orient="row").select(pl.concat_str(pl.all(), separator=" ")).to_series().to_arrow()
-    ptr, is_null = pointers(shapely.get_num_coordinates(shapes)), lines.is_null().to_arrow()
-    lists = pa.LargeListArray.from_arrays(ptr, spelled.take(points.indices), mask=is_null)
+    lists = pa.LargeListArray.from_arrays(ptr, spelled.take(points.indices), mask=lines.is_null().to_arrow())
     return "LINESTRING (" + pl.Series(pc.binary_join(lists, pa.scalar(", ", pa.large_string()))) + ")"
 
 
