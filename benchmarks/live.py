@@ -22,6 +22,7 @@ import roadeta
 from benchmarks.harness import Row, model_of
 from roadeta.core.settings import Settings
 from roadeta.scoring.predictor import Predictor
+from roadeta.tables.read import read_table
 
 BATCH, BATCHES, HELD_S, QUERIES, DAY_S = 500, 100, 30 * 3600, 4000, 86_400
 TIME = pl.col("timestamp")
@@ -33,6 +34,7 @@ def run(data: Path) -> list[Row]:
     rows = [*stream_rows(predictor, fixes)]
     for case in ("sf", "aarhus", "la"):
         rows += case_rows(data, case)
+    rows += trip_rows(data / "nyc")
     with TemporaryDirectory() as folder, patch.dict(os.environ, ROADETA_HOME=folder, MLFLOW_TRACKING_URI=""):
         roadeta.demo(out=(demo := Path(folder, "demo")))
         rows += town_rows(roadeta.load("roadeta-demo"), demo)
@@ -84,6 +86,25 @@ def case_rows(data: Path, case: str) -> Iterator[Row]:
         spoiled |= {f"times × {factor}": _slowed(live, factor) for factor in FACTORS}
         spoiled["a made-up snow day, times × 1.4"] = _slowed(live, 1.4)
     yield from _judge(roadeta.load(model_of(case)), case, queries.sample(QUERIES, seed=0), live, spoiled)
+
+
+def trip_rows(case: Path) -> Iterator[Row]:
+    predictor = roadeta.load(model_of("nyc"))
+    earlier, live = (
+        read_table(case / f"{name}_trips.parquet", "trips", Settings(), predictor.model.zone).frame
+        for name in ("train", "live")
+    )
+    at = earlier["depart_at"].to_numpy()
+    left_out = predictor.watch(earlier).store(at, at).left_out(at, at).total()
+    yield Row(
+        "`nyc`, two years with their real snowstorms: trips at which the source is left out",
+        f"{left_out} of {len(at):,}",
+    )
+    queries = pl.read_parquet(case / "queries.parquet").sample(QUERIES, seed=0)
+    queries = queries.join(pl.read_parquet(case / "truth.parquet").select("id", true_s="duration_s"), "id")
+    spoiled = {f"{shift:+} h": live.with_columns(pl.col("depart_at") + 3600 * shift) for shift in HOURS[::3]}
+    spoiled |= {f"times × {factor}": live.with_columns(pl.col("duration_s") * factor) for factor in FACTORS[:2]}
+    yield from _judge(predictor, "nyc", queries, live, spoiled)
 
 
 def town_rows(predictor: Predictor, folder: Path) -> Iterator[Row]:
