@@ -3,6 +3,7 @@ import pytest
 
 from roadeta.core.status import Status
 from roadeta.roads.routing import planner as planner_module
+from tests.ascii_map import segment
 from tests.roads.routing.drawn_town import ONE_WAY, PRIVATE, Town
 
 LADDER = """
@@ -103,3 +104,10 @@ def test_blocks_on_several_threads_give_the_same_routes(monkeypatch):
     monkeypatch.setattr(planner_module, "BLOCK_ROUTES", 7)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     assert town.planner.plan(*ends).paths.to_frame().equals(whole.paths.to_frame())
+
+
+def test_a_start_at_a_junction_makes_no_turn_there():
+    town = Town(LADDER, RUNGS)
+    end_s = np.where(np.arange(town.network.segment_count) == segment(town.network, "FB"), 0, 100.0)
+    town.planner = town.router.planner(town.network.free_flow_s, town.router.default_turn_cost, end_s)
+    assert town.route("B", "2") == "BC"

@@ -16,6 +16,7 @@ from roadeta.roads.routing.snap import Candidates, Snapper, Starts
 
 BLOCK_ROUTES = 8192
 FAR_OFF_M = 50.0  # for an end farther than this from every road, a few metres more or less soon say nothing
+AT_JUNCTION_M = 1.0
 LAST_RESORT_MS = 10 * 3_600_000  # more than any route between the near roads would cost
 
 
@@ -70,7 +71,17 @@ class Planner:
 
         blocks = map_blocks(block, lat.shape[1], BLOCK_ROUTES)
         counts, segment, start, end, status, snap_m = (np.concatenate(part) for part in zip(*blocks, strict=True))
-        return Routes(Paths(pointers(counts), segment, start, end), status, snap_m)
+        return Routes(self.past_the_junction(Paths(pointers(counts), segment, start, end)), status, snap_m)
+
+    def past_the_junction(self, paths: Paths) -> Paths:
+        """A vehicle at the very end of a road has made its turn, so its route starts on the next, without the wait."""
+        rows = np.flatnonzero(np.diff(paths.ptr) > 1)
+        rows = rows[(1 - paths.start[rows]) * self.graph.length_m[paths.segment[paths.ptr[rows]]] < AT_JUNCTION_M]
+        if not len(rows):
+            return paths
+        start, ptr = paths.start.copy(), paths.ptr - np.searchsorted(rows, np.arange(len(paths.ptr)))
+        start[rows] = 0
+        return Paths(ptr, np.delete(paths.segment, paths.ptr[rows]), start, paths.end)
 
     def ends(self, found: Candidates, side: int) -> Ends:
         """Candidates for origins (`UP`) or destinations, with their costs.

@@ -75,6 +75,7 @@ def plan_table(
     hub[pairs] = -1
 
     first, leg_by_origin = _legs(graph, origins, starts, UP, np.ascontiguousarray(hub.T))
+    first = first._replace(paths=planner.past_the_junction(first.paths))
     second, second_leg = _legs(graph, destinations, ends, DOWN, hub)
     first_leg = np.ascontiguousarray(leg_by_origin.T)
     ptr, start = np.arange(stays.sum() + 1), origins.fraction[at_origin]
