@@ -90,6 +90,13 @@ def test_a_given_route_through_one_says_so_in_its_period(predictor, town):
     assert (predictor.score(routes, closures=closures(start_at=NOON + timedelta(hours=1)))["status"] == "ok").all()
 
 
+def test_a_deadline_just_after_a_closure_is_not_met_by_arriving_late(predictor, town):
+    routes = pl.read_parquet(town.test_routes).drop("depart_at")
+    etas = predictor.score(routes.with_columns(arrive_by=NOON + timedelta(seconds=5)), closures=closures(end_at=NOON))
+    assert set(etas["status"]) == {"ok", "closed"}
+    assert (etas["arrive_at"].dt.replace_time_zone(None) <= NOON + timedelta(seconds=5)).all()
+
+
 def test_a_slowed_road_takes_its_speed_and_the_explanation_shows_where(predictor, town):
     routes, everywhere = pl.read_parquet(town.test_routes).head(20).with_columns(depart_at=NOON), box(5000)
     slowed = closures(everywhere, speed_kmh=3)

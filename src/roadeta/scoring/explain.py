@@ -59,11 +59,8 @@ def part_rows(row: Array, part: str, usual_s: Array, mean_s: Array) -> pl.DataFr
 
 def in_order(parts: list[pl.DataFrame]) -> pl.DataFrame:
     rows = pl.concat(parts, rechunk=True)
-    return rows[
-        np.argsort(
-            rows["row"].to_numpy() * len(PARTS.categories) + rows["part"].to_physical().to_numpy(), kind="stable"
-        )
-    ]
+    place = rows["row"].to_numpy() * len(PARTS.categories) + rows["part"].to_physical().to_numpy()
+    return rows[np.argsort(place, kind="stable")]
 
 
 def _ends_times(model: TrainedModel, drives: TimedPaths, usual_s: Array) -> tuple[Array, Array]:
