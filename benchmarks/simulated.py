@@ -19,7 +19,7 @@ from roadeta.core.metrics import summarise
 from roadeta.core.settings import Settings
 from roadeta.evaluation.slices import THIN_PASSES
 from roadeta.inference.trained import TrainedModel
-from roadeta.report.speed_map import WELL_DRIVEN_PASSES
+from roadeta.report.speed_map import MANY_PASSES
 from roadeta.roads.routing.router import Router
 from roadeta.roads.sources import load_network
 from roadeta.scoring.predictor import Predictor
@@ -52,7 +52,7 @@ def segment_times(town: Town) -> list[Row]:
     true_s = np.mean([[town.segment_times(model.network, at) for at in day] for day in times], axis=0)
     model_s = np.mean([[predicted_s(at) for at in day] for day in times], axis=0)
     groups = {
-        f"driven {WELL_DRIVEN_PASSES} times or more": model.coverage >= WELL_DRIVEN_PASSES,
+        f"driven {MANY_PASSES} times or more": model.coverage >= WELL_DRIVEN_PASSES,
         f"driven under {THIN_PASSES} times": model.coverage < THIN_PASSES,
     }
 
