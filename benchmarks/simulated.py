@@ -52,7 +52,7 @@ def segment_times(town: Town) -> list[Row]:
     true_s = np.mean([[town.segment_times(model.network, at) for at in day] for day in times], axis=0)
     model_s = np.mean([[predicted_s(at) for at in day] for day in times], axis=0)
     groups = {
-        f"driven {MANY_PASSES} times or more": model.coverage >= WELL_DRIVEN_PASSES,
+        f"driven {MANY_PASSES} times or more": model.coverage >= MANY_PASSES,
         f"driven under {THIN_PASSES} times": model.coverage < THIN_PASSES,
     }
 
