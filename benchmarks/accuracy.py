@@ -55,7 +55,8 @@ LINES = [
 def run(data: Path) -> list[Row]:
     rows = []
     for label, variant, told, figure, peer in LINES:
-        values, kind = variant.over_seeds(data, SEEDS[variant.case], told, figure), figure.split()[0]
+        seeds = 1 if variant is SMALL_FLEET else SEEDS[variant.case]
+        values, kind = variant.over_seeds(data, seeds, told, figure), figure.split()[0]
         rows.append(Row(label, mean_and_range(values, 1 if kind in ("coverage", "bias") else 2, UNITS[kind]), peer))
     fastest, residential = top_speeds_kmh("sf")
     rows.append(
