@@ -12,7 +12,7 @@ from benchmarks.variants import SEEDS, Variant, mean_and_range
 
 CHANGES = {
     "no messages": ("none", "gnn.layer=none"),
-    "`gcn`": ("gcn", "gnn.layer=gcn"),
+    "`message_passing`": ("message-passing", "gnn.layer=message_passing"),
     "`attention`": ("attention", "gnn.layer=attention"),
     "no temporal layer": ("no-temporal", "gnn.temporal=none"),
     "no supersegments": ("no-supersegments", "gnn.supersegment_segments=1"),

@@ -31,7 +31,7 @@ SQUARE_M, HIDDEN_SHARE, LEAST_HIDDEN_M = 200, 0.06, 150
 
 
 def run(data: Path) -> list[Row]:
-    return [Row(f"`{layer}`", f"{error_s(data, layer):.2f} s") for layer in ("message_passing", "none")]
+    return [Row(f"`{layer}`", f"{error_s(data, layer):.2f} s") for layer in ("gcn", "none")]
 
 
 def error_s(data: Path, layer: str) -> float:

@@ -17,7 +17,7 @@ NOW = TEST_START + timedelta(hours=12)
 def predictors(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROADETA_HOME", str(tmp_path_factory.mktemp("freeway")))
-        return {layer: Predictor(freeway.train(layer=layer)) for layer in ("message_passing", "none")}
+        return {layer: Predictor(freeway.train(layer=layer)) for layer in ("gcn", "none")}
 
 
 def error_kmh(predictor, *, with_live=True):
@@ -42,20 +42,20 @@ def ask(predictor, links, live, depart_at=NOW):
 
 
 def test_live_data_halves_the_error(predictors):
-    assert error_kmh(predictors["message_passing"]) < error_kmh(predictors["message_passing"], with_live=False) / 2
+    assert error_kmh(predictors["gcn"]) < error_kmh(predictors["gcn"], with_live=False) / 2
 
 
 def test_messages_foresee_a_jam_that_is_coming_upstream(predictors):
-    assert error_kmh(predictors["message_passing"]) < 0.7 * error_kmh(predictors["none"])
+    assert error_kmh(predictors["gcn"]) < 0.7 * error_kmh(predictors["none"])
 
 
 def test_a_jam_worse_than_any_in_training_is_believed(predictors):
-    (eta_s,) = ask(predictors["message_passing"], [5], steady(link5=10))["eta_s"]
+    (eta_s,) = ask(predictors["gcn"], [5], steady(link5=10))["eta_s"]
     assert eta_s == pytest.approx(3.6 * LENGTH_M / 10, rel=0.25)
 
 
 def test_a_road_is_timed_for_when_the_vehicle_reaches_it(predictors):
-    predictor, live = predictors["message_passing"], steady(link4=5, link5=35)
+    predictor, live = predictors["gcn"], steady(link4=5, link5=35)
     estimator, at, cars = predictor.model.estimator, NOW.timestamp(), np.zeros(0, np.int32)
     store = predictor.watch(live).store(np.array([at]), np.array([at]))
     segment = predictor.model.network.link_id.to_list().index
@@ -70,5 +70,5 @@ def test_a_road_is_timed_for_when_the_vehicle_reaches_it(predictors):
 
 
 def test_a_sensor_that_reports_an_impossible_speed_makes_no_impossible_road(predictors):
-    speeds = predictors["message_passing"].forecast(at=NOW, live=steady(link5=175), horizon=[0, 15])["speed_kmh"]
+    speeds = predictors["gcn"].forecast(at=NOW, live=steady(link5=175), horizon=[0, 15])["speed_kmh"]
     assert FREE_KMH * 0.9 < speeds.max() < 140

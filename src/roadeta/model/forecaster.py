@@ -15,7 +15,7 @@ from roadeta.core.calendar import BANDS, MOMENT_FEATURES
 from roadeta.live.inputs import KNOTS, LONGER_SLOTS, NODE_FEATURES, RECENT_SLOTS, WINDOWS, ForecastInputs
 from roadeta.live.series import CHANNELS, REACH_SLOTS
 from roadeta.model.graph import Graph
-from roadeta.model.layers import Processor, State, mlp, zeroed
+from roadeta.model.layers import READS_EDGES, Processor, State, mlp, zeroed
 from roadeta.model.shape import Shape
 
 # A node's state at a horizon. FACTOR is the log of mean over usual time. Where a feed reports, TRUST is 1, MEDIAN is
@@ -23,6 +23,7 @@ from roadeta.model.shape import Shape
 FACTOR, MEDIAN, BELOW, ABOVE, TRUST = range(5)
 LIVE_WIDTH = 7
 HOPS = (1, 2, 4)
+CARRIED = 3  # neighbours whose surprise a node can take on: one and two ahead of it, and one behind
 KERNEL, FILTERS = 3, 16  # of the temporal convolution, whose stride is its kernel
 FILTERED = RECENT_SLOTS + len(LONGER_SLOTS)  # the windows that the present is read from
 # A mean is drawn towards zero as if by this much weight: next to none for a feed, and minutes of driving for probes.
@@ -62,12 +63,13 @@ class Forecaster(nn.Module):
         self.encode_context = nn.Linear(context + 1, width)
         self.encode_features = nn.Linear(NODE_FEATURES, width, bias=False)
         self.encode_node = nn.Linear(width, width)
-        self.encode_edge = nn.Linear(3, width // 2)
+        self.encode_edge = nn.Linear(3, width // 2) if shape.layer in READS_EDGES else nn.Identity()
         self.encode_whole = mlp(city_features(shape), width, width)
         self.process = Processor(width, shape.blocks + 1, shape.layer, shape.aggregate, HOPS)
         self.norm = nn.LayerNorm(width)
         self.gains = zeroed(width, FILTERED * groups)
         self.decode = zeroed(width, (LIVE_WIDTH + 1) * len(KNOTS))
+        self.carry = None if shape.layer == "none" else zeroed(width, CARRIED * len(KNOTS))
         self.city = zeroed(WINDOWS * groups * (CHANNELS - 1), len(CITY_FADE_SLOTS), bias=False)
         fades = torch.exp(-torch.tensor(KNOTS) / torch.tensor(CITY_FADE_SLOTS)[:, None])
         self.register_buffer("fades", fades, persistent=False)
@@ -98,6 +100,9 @@ class Forecaster(nn.Module):
         lasting = present + fed * (inputs.usual[..., :1] - usual)
         history = (inputs.profile[..., 0] - usual) * (inputs.profile[..., -1] > 0)
         centre, skew = torch.lerp(history, lasting, gate) + correction / 4, fed * skew / 4
+        if self.carry:
+            shares = self.carry(hidden).unflatten(-1, (CARRIED, -1)) / 4
+            centre = centre + (shares * _neighbours(graph, edges, present)).sum(-2)
         spreads = [fed * torch.exp(side.clamp(max=4) - 2.3) for side in (below, above)]
         return torch.stack([centre + skew, -skew, *spreads, fed.expand_as(skew), *(part / 4 for part in learned)], -1)
 
@@ -147,6 +152,12 @@ def fade_out(states: Tensor) -> Tensor:
     """States as routes use them: nothing is left at the last knot, so that the usual times take over smoothly."""
     assert KNOTS[-1] == REACH_SLOTS
     return functional.pad(states[..., :-1, :], (0, 0, 0, 1))
+
+
+def _neighbours(graph: Graph, edges: Tensor, present: Tensor) -> Tensor:
+    """[nodes, snapshots, CARRIED, 1]. They enter linearly, so the queue behind a jam grows with the jam."""
+    ahead = graph.reversed.propagate(present, edges[:, 1])
+    return torch.stack([ahead, graph.reversed.propagate(ahead, edges[:, 1]), graph.propagate(present, edges[:, 0])], -2)
 
 
 def _pool(windows: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from torch.nn import functional
 from roadeta.model.graph import Graph
 
 HEADS = 4
+READS_EDGES = ("message_passing", "attention")  # the layers that heed an edge's state
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from roadeta.core.arrays import Array
-from roadeta.core.calendar import HOLIDAY
+from roadeta.core.calendar import HOLIDAY, SLOTS_PER_DAY
 from roadeta.history.features import FOLDS
 from roadeta.inference.calibration import FAR_SLOTS, SHORT_HOP_M, Calibration, Kind, Method, kinds_of
 from roadeta.inference.estimator import Estimator
@@ -18,7 +18,9 @@ from roadeta.training.state import State
 
 MOST_TRIPS = 10_000  # of each kind
 FEWEST_TRIPS = 30  # a group with few trips leans on all the trips, as if they were this many of its own
-LUCK = 1.2  # the standard error of a factor, times the root of the number of trips
+# The standard error of a factor, times the root of the number of trips. A feed's drives are many views of the same few
+# days, so its factor also varies from day to day: by this much on Los Angeles's freeways.
+TRIP_LUCK, FED_DAY_LUCK = 1.2, 0.1
 SHORTEST_SHARE, NEAR_ENOUGH_M = 0.005, 100.0
 # The kind that each is asked about as, if training had none of its own.
 KIN = {Kind.GIVEN: Kind.PLANNED, Kind.PLANNED: Kind.GIVEN, Kind.ONE_ROAD: Kind.GIVEN, Kind.UNDER_WAY: Kind.PLANNED}
@@ -75,4 +77,6 @@ def find_spreads(estimator: Estimator, trips: TimedPaths, store: LiveStore, rng:
             own = np.append(needed[counted & (kind == asked_as)], overall)
             spread[method, each, way] = np.average([np.quantile(own, 0.8), overall], weights=[len(own), FEWEST_TRIPS])
     # These days also chose when to stop, so they flatter the model. They narrow a range only beyond their own luck.
-    return np.minimum(spread + LUCK / np.sqrt(trips.size), np.maximum(spread, 1)).clip(0.25, 4)
+    days = max(len(np.unique(trips.snapshot)) / SLOTS_PER_DAY, 1)
+    luck = np.sqrt(TRIP_LUCK**2 / trips.size + estimator.gnn.shape.has_feed * FED_DAY_LUCK**2 / days)
+    return np.minimum(spread + luck, np.maximum(spread, 1)).clip(0.25, 4)

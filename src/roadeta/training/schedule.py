@@ -15,7 +15,7 @@ TURN_WORK, DRIVE_WORK, STEP_WORK, SEGMENTS_WORK = 3, 10, 30_000, 2.4e8
 FEWEST_STEPS, CLOCK_STEPS, MOST_SEGMENT_STEPS, MOST_ROUTE_STEPS = 120, 300, 2000, 5000
 NODES_IN_BATCH, SNAPSHOTS, ROUTES_IN_BATCH = 7000, (2, 128), 512
 # The forecaster takes so many steps, and within them sees each node's observed slot about so often as a label.
-TRAFFIC_STEPS, FED_TRAFFIC_STEPS, TRAFFIC_PASSES = (300, 1000), (300, 1500), 80
+TRAFFIC_STEPS, FED_TRAFFIC_STEPS, TRAFFIC_PASSES = (300, 1000), (300, 1200), 80
 TRAFFIC_RATE, LEAST_TRAFFIC_RATE, TRAFFIC_DECAY = 0.6, 0.25, 6
 TRIP_LOG_RATE = 0.08  # with no labels for nodes, only noisy sums teach
 # Left alone, the towers and the road encoder learn a few thousand trips by heart, from where each went.

@@ -152,11 +152,13 @@ class TrafficBatches:
             3, 2, 0, 1
         )
         slowdown = jammed.on_nodes(horizon, horizon + 1)
+        # Alike at every horizon: else the labels from after a jam has cleared would count for more.
+        remaining = 60 * torch.exp(-DIVERTED * jammed.size.sum(-1, True))
         weight = weight * torch.where(horizon > RECENT_SLOTS, FAR_WEIGHT, 1) / horizon.shape[1]
         return NodeLabels(
             knot_shares(horizon, self.knots)[1],
-            60 * usual * torch.exp(-DIVERTED * slowdown),
-            60 * observed * torch.exp((1 - DIVERTED) * slowdown),
+            remaining * usual,
+            remaining * observed * slowdown.exp(),
             surprise / rows.clamp(min=1e-6) + slowdown,
             weight * self.label_scale[0],
             weight * self.label_scale[1] * rows.clamp(max=1),

@@ -10,7 +10,7 @@ from roadeta.core.settings.section import Section
 class GnnSettings(Section):
     """Under `gnn`."""
 
-    layer: Literal["message_passing", "gcn", "attention", "none"] = "message_passing"
+    layer: Literal["message_passing", "gcn", "attention", "none"] = "gcn"
     """How a road hears from its neighbours."""
     aggregate: Literal["sum", "mean", "max"] = "sum"
     """How `message_passing` combines messages."""
