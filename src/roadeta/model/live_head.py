@@ -38,6 +38,7 @@ class LiveHead(nn.Module):
         """On a feed's roads, their own forecast quantiles take the place of the route head's.
 
         Then they are moved, except on a single such road, which is just what the forecaster was trained on.
+        The median of several stays between the sums of their medians and of their means: left free, it overfits.
         """
         median, gaps = median_and_gaps(output.raw)
         length = output.log_segments[:, None]
@@ -49,7 +50,8 @@ class LiveHead(nn.Module):
         route, live = self.route(output.hidden), torch.cat([4 * _bounded(state), trust * length, trust * spreads], -1)
         moves = self.out(functional.silu(route + self.live(live)) - functional.silu(route)) + self.direct(live) / 2
         moves = moves * (1 - trust * single)
-        median = (1 - trust) * median + own[:, MEDIAN, None] + gaps.mean(-1, keepdim=True) * moves[:, :1]
+        skew = own[:, MEDIAN, None] * (single + (1 - single) * torch.sigmoid(moves[:, :1]))
+        median = (1 - trust) * (median + gaps.mean(-1, keepdim=True) * moves[:, :1]) + skew
         return ordered_quantiles(median, gaps * moves[:, 1:].clamp(-3, 3).exp())
 
 
