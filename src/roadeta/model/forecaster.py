@@ -100,8 +100,8 @@ class Forecaster(nn.Module):
         lasting = present + fed * (inputs.usual[..., :1] - usual)
         history = (inputs.profile[..., 0] - usual) * (inputs.profile[..., -1] > 0)
         centre, skew = torch.lerp(history, lasting, gate) + correction / 4, fed * skew / 4
-        if self.carry:
-            shares = self.carry(hidden).unflatten(-1, (CARRIED, -1)) / 4
+        if self.carry:  # a feed's road reports its own queue, and only blurs that with its neighbours'
+            shares = ((1 - fed) * self.carry(hidden)).unflatten(-1, (CARRIED, -1)) / 4
             centre = centre + (shares * _neighbours(graph, edges, present)).sum(-2)
         spreads = [fed * torch.exp(side.clamp(max=4) - 2.3) for side in (below, above)]
         return torch.stack([centre + skew, -skew, *spreads, fed.expand_as(skew), *(part / 4 for part in learned)], -1)
