@@ -21,19 +21,27 @@ WEDNESDAY, SUNDAY = 2, 6
 def speed_map(model: TrainedModel) -> dict[str, Any]:
     """What `speed_map.js` draws. It says whether a road was driven often, never how often, so no single drive shows."""
     network, days = model.network, _typical_days(model)
-    driven = np.digitize(model.coverage, [THIN_PASSES, MANY_PASSES])
-    # Of a very large map, keep the roads with data and then the largest.
-    segments = np.sort(np.lexsort((network.road_class, -driven))[:MOST_SEGMENTS])
+    segments = shown_segments(model)
     hours = [datetime.combine(day, time(hour, 30), day.tzinfo).timestamp() for day in days for hour in range(24)]
     return {
         "roads": pack_roads(network, segments),
         "kmh": pack(np.concatenate([_speeds_kmh(model, at)[segments] for at in hours])),
-        "driven": pack(driven[segments].astype(np.uint8)),
+        "driven": pack(how_often_driven(model)[segments]),
         "days": [f"{day:%A}" for day in days],
         "passes": [THIN_PASSES, MANY_PASSES],
         "shown": len(segments),
         "segments": network.segment_count,
     }
+
+
+def how_often_driven(model: TrainedModel) -> Array:
+    """uint8 [segments]: 0 for seldom or never, 1 for some times and 2 for many."""
+    return np.digitize(model.coverage, [THIN_PASSES, MANY_PASSES]).astype(np.uint8)
+
+
+def shown_segments(model: TrainedModel) -> Array:
+    """All, or of a very large map the roads with data and then the largest."""
+    return np.sort(np.lexsort((model.network.road_class, 2 - how_often_driven(model)))[:MOST_SEGMENTS])
 
 
 def _typical_days(model: TrainedModel) -> list[datetime]:

@@ -4,11 +4,13 @@
 //   const map = new RoadMap(element, await Roads.unpack(packed));
 //   map.paint({ label, colours, band: (road) => index, isDim: (road) => bool, describe: (road) => text });
 //   map.goTo(road);
-//   map.onPick = ({ road, east, north }) => ...;  // on a click, a tap or Enter; in the network's metres
+//   map.onPick = ({ road, east, north, onRoad }) => ...;  // on a click, a tap or Enter; in the network's metres
+//   map.mark([{ points: [{ east, north }, ...], colour, width, isArea, isDashed, pin: "A" }]);  // over the roads
 
 const LINE_WIDTHS = [2.0, 1.6, 1.25, 0.85];
 const BACKGROUND = "#10161f";
-const DIM_OPACITY = 0.3;
+const DIM_OPACITY = 0.3, AREA_OPACITY = 0.25;
+const PIN_RADIUS = 11;
 const REST_MS = 90;
 const MOST_SCALE = 8, STREET_SCALE = 0.6;  // pixels to a metre
 const ZOOM_STEP = 1.6;
@@ -23,8 +25,8 @@ const PARTS = `
     <button aria-label="Zoom in">+</button><button aria-label="Zoom out">−</button><button>Fit</button>
   </p>
   <p class="hint">
-    <span class="for-mouse">Point at a road to read it. Drag to move, Ctrl + scroll to zoom.</span>
-    <span class="for-touch">Tap a road to read it. Two fingers move and zoom.</span>
+    <span class="for-mouse">Point at a road to read it. Drag to move, <span class="in-page">Ctrl + </span>scroll to zoom.</span>
+    <span class="for-touch">Tap a road to read it. Two fingers <span class="in-page">move and </span>zoom.</span>
     <span class="for-keys">Arrows move the cross, finely with Shift. + and − zoom.</span>
   </p>
   <div role="status"><p class="tip" hidden><b></b><span></span></p></div>`;
@@ -108,7 +110,8 @@ export class Roads {
 export class RoadMap {
   onPick = () => {};
 
-  #element; #roads; #canvas; #tip; #restTimer;
+  #element; #roads; #canvas; #tip; #restTimer; #fillsPage;
+  #marks = [];
   #look = { colours: ["#5b6878"], band: () => 0, isDim: () => false, describe: () => "" };
   #picture = document.createElement("canvas");
   // A view puts the point (x, y), in metres, at the centre of `width` by `height` pixels, with `scale` pixels to a metre.
@@ -118,10 +121,12 @@ export class RoadMap {
   #pointers = new Map();
   #press;  // where a pointer went down, for as long as that may still be a click
 
-  constructor(element, roads) {
+  /** A map that `fillsPage` has no page to scroll, so the wheel zooms it and one finger moves it. */
+  constructor(element, roads, { fillsPage = false } = {}) {
     element.classList.add("road-map");
+    element.classList.toggle("fills-page", fillsPage);
     element.insertAdjacentHTML("beforeend", PARTS);
-    [this.#element, this.#roads] = [element, roads];
+    [this.#element, this.#roads, this.#fillsPage] = [element, roads, fillsPage];
     [this.#canvas, this.#tip] = [element.querySelector("canvas"), element.querySelector(".tip")];
     const [zoomIn, zoomOut, fit] = element.querySelectorAll(".zoom button");
     zoomIn.onclick = () => this.#zoom(ZOOM_STEP);
@@ -145,6 +150,17 @@ export class RoadMap {
     const middle = this.#roads.middle(road);
     this.#chosen = { road, ...middle };
     this.#moveTo({ ...this.#view, ...middle, scale: Math.max(this.#view.scale, STREET_SCALE) });
+  }
+
+  /** Replaces the lines, areas and pins that lie over the roads. Later ones are on top. */
+  mark(marks) {
+    this.#marks = marks;
+    this.#show();
+  }
+
+  /** Puts away the tip of the road that was picked. */
+  unpick() {
+    this.#choose(undefined);
   }
 
   // ---- The view
@@ -242,7 +258,26 @@ export class RoadMap {
       this.#stroke(context, [told.road], "#fff", 4);
       this.#stroke(context, [told.road], this.#look.colours[this.#look.band(told.road)]);
     }
+    for (const mark of this.#marks) this.#drawMark(context, mark);
     this.#showTip(told);
+  }
+
+  #drawMark(context, { points, colour, width = 3, isArea, isDashed, pin }) {
+    const pixels = points.map(({ east, north }) => this.#toPixels({ x: east, y: -north })), path = new Path2D();
+    if (pin) path.arc(pixels[0].x, pixels[0].y, PIN_RADIUS, 0, 2 * Math.PI);
+    else for (const { x, y } of [{ ...pixels[0], x: pixels[0].x + 0.01 }, ...pixels]) path.lineTo(x, y);  // one point is a dot
+    if (isArea) path.closePath();
+    context.save();
+    Object.assign(context, { lineCap: "round", lineJoin: "round", fillStyle: colour, strokeStyle: BACKGROUND, lineWidth: width + 4 });
+    context.stroke(path);
+    context.globalAlpha = isArea ? AREA_OPACITY : 1;
+    if (isArea || pin) context.fill(path);
+    Object.assign(context, { globalAlpha: 1, strokeStyle: colour, lineWidth: width });
+    context.setLineDash(isDashed ? [2 * width, 2 * width] : []);
+    context.stroke(path);
+    Object.assign(context, { fillStyle: BACKGROUND, font: "700 14px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+    if (pin) context.fillText(pin, pixels[0].x, pixels[0].y + 1);
+    context.restore();
   }
 
   #showTip(told) {
@@ -292,10 +327,11 @@ export class RoadMap {
   #pick(pixel, reach) {
     const { x, y } = this.#toMetres(pixel);
     this.#choose(this.#nearest(pixel, reach));
-    this.onPick({ road: this.#chosen?.road, east: x, north: -y });
+    const chosen = this.#chosen;
+    this.onPick({ road: chosen?.road, east: x, north: -y, onRoad: chosen && { east: chosen.x, north: -chosen.y } });
   }
 
-  // ---- Input. The wheel, and one finger going up or down, are left to scroll the page.
+  // ---- Input. Within a longer page, the wheel, and one finger going up or down, are left to scroll that.
 
   #listenToPointers() {
     const canvas = this.#canvas, pointers = this.#pointers;
@@ -323,12 +359,12 @@ export class RoadMap {
       pointers.delete(event.pointerId);
     };
     canvas.onpointerleave = () => this.#hover(undefined);
-    canvas.ondblclick = (event) => this.#zoom(2, pixel(event));
+    if (!this.#fillsPage) canvas.ondblclick = (event) => this.#zoom(2, pixel(event));
     canvas.addEventListener("touchmove", (event) => {
       if (event.touches.length > 1 && event.cancelable) event.preventDefault();  // two fingers never scroll the page
     }, { passive: false });
     canvas.addEventListener("wheel", (event) => {
-      if (!event.ctrlKey && !event.metaKey) return;  // a trackpad's pinch arrives as the wheel with Ctrl
+      if (!this.#fillsPage && !event.ctrlKey && !event.metaKey) return;  // a trackpad's pinch arrives as the wheel with Ctrl
       event.preventDefault();
       this.#zoom(clamp(Math.exp(-0.01 * event.deltaY), 1 / ZOOM_STEP, ZOOM_STEP), pixel(event));
     }, { passive: false });
