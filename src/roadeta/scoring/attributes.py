@@ -49,12 +49,16 @@ def row_attributes(model: TrainedModel, frame: pl.DataFrame, given: dict[str, st
     return codes, notes
 
 
+def common_codes(model: TrainedModel, given: dict[str, str]) -> Array:
+    """int32 [attributes]: of the given values, and otherwise of the commonest."""
+    values = model.default_attributes | given
+    return np.array([model.codes.code(name, values[name]) for name in model.attributes], np.int32)
+
+
 def common_attributes(model: TrainedModel, settings: Settings) -> tuple[Array, list[str]]:
     """One set of codes for a whole matrix or forecast, and sentences that say what they stand for."""
     given = given_values(model, settings)
-    values = model.default_attributes | given
-    row = pl.DataFrame({attribute_column(name): pl.Series([value], dtype=pl.String) for name, value in values.items()})
-    codes = model.encode_attributes(row)[0] if values else np.zeros(0, np.int32)
+    values, codes = model.default_attributes | given, common_codes(model, given)
     notes = []
     for name, code in zip(model.attributes, codes, strict=True):
         if name in given and not code:

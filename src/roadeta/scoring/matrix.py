@@ -59,7 +59,7 @@ def matrix(model: TrainedModel, settings: Settings, times: Sequence[Conditions],
             "Split the origins into several files, and give all the destinations with --to."
         )
 
-    found = _fill(model, origins, destinations.select("lat", "lon").to_numpy(), times, progress)
+    found = fill_cells(model, origins, destinations.select("lat", "lon").to_numpy(), times, progress)
     status, mean_s, distance_m = (values.ravel() for values in found)
     time, origin, destination = np.indices(found[0].shape, np.uint32).reshape(3, -1)
     table = pl.DataFrame(
@@ -90,7 +90,7 @@ def _read_places(
     return places.frame, notes
 
 
-def _fill(
+def fill_cells(
     model: TrainedModel, origins: pl.DataFrame, destinations: Array, times: Sequence[Conditions], progress: Progress
 ) -> Cells:
     """As [times, origins, destinations]."""

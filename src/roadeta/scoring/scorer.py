@@ -16,7 +16,7 @@ from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.matching.nodes import ROUNDED_IDS, looks_rounded
 from roadeta.scoring.answers import Questions, answer
-from roadeta.scoring.attributes import given_values, row_attributes
+from roadeta.scoring.attributes import common_codes, given_values, row_attributes
 from roadeta.scoring.closures import with_closures
 from roadeta.scoring.conditions import stated_as_of
 from roadeta.scoring.deadlines import latest_departures
@@ -72,6 +72,15 @@ class Scorer:
     def __getstate__(self) -> dict[str, object]:
         """A copy for another process reads no input: `prepare` must have seen all that it will be asked."""
         return vars(self) | {"settings": self.settings.model_copy(update=dict.fromkeys(INPUTS))}
+
+    @property
+    def common_codes(self) -> Array:
+        """int32 [attributes]: the values that the settings give, or else the commonest."""
+        return common_codes(self.model, self._values)
+
+    def as_of(self, depart_at: Array) -> Array:
+        """The time whose live data these departures use, if their rows state none."""
+        return np.minimum(self._as_of_for(depart_at, np.full(len(depart_at), np.nan)), depart_at)
 
     def prepare(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Match all the live data that these queries or stops could use, and return them."""
