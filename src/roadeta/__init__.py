@@ -12,6 +12,7 @@ from roadeta.api import (
     network,
     retrain,
     score,
+    serve,
     train,
     tune,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "network",
     "retrain",
     "score",
+    "serve",
     "train",
     "tune",
 ]

@@ -127,6 +127,22 @@ def forecast(
     return _run("forecast", locals())
 
 
+def serve(
+    *,
+    model: Location = None,
+    host: str | None = None,
+    port: int | None = None,
+    live: Source = None,
+    closures: Source = None,
+    attribute: Values = None,
+    record: Location = None,
+    clock: Time = None,
+    **settings: Any,
+) -> None:
+    """Answer over HTTP, in our own protocol and in OSRM's, until the process gets SIGTERM or SIGINT."""
+    _run("serve", locals())
+
+
 def evaluate(
     *,
     model: Location = None,

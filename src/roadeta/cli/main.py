@@ -152,6 +152,24 @@ def forecast(
 
 
 @app.command()
+def serve(
+    model: flag.Model = None,
+    host: flag.Host = None,
+    port: flag.Port = None,
+    live: flag.Live = None,
+    closures: flag.Closures = None,
+    attribute: flag.AttributeValues = None,
+    record: flag.Record = None,
+    clock: flag.Clock = None,
+    timezone: flag.Timezone = None,
+    config: flag.Config = None,
+    set: flag.Set = None,
+) -> None:
+    """Give live ETAs over HTTP, also in OSRM's protocol."""
+    run_command("serve", locals(), shows_progress=False)
+
+
+@app.command()
 def evaluate(
     model: flag.Model = None,
     trips: flag.Trips = None,

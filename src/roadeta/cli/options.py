@@ -62,6 +62,11 @@ Horizon = Annotated[list[float] | None, Option(metavar="MINUTES", help="How far 
 Level = Annotated[str | None, Option(metavar="segment|supersegment", help="What each row covers.")]
 Format = Annotated[str | None, Option(metavar="osrm", help="Write a speed file for OSRM.")]
 
+Host = Annotated[str | None, Option(metavar="ADDRESS", help="Where to listen. The default is 127.0.0.1.")]
+Port = Annotated[int | None, Option(metavar="N", help="The port to listen on. The default is 5000.")]
+Record = Annotated[str | None, Option(metavar="DIR", help="Keep posted rows, closures and the ETAs that were given.")]
+Clock = Annotated[str | None, Option(metavar="TIME", help="Start the server's now at this time, for a replay.")]
+
 Out = Annotated[str | None, Option(metavar="F", help="Where to write. The ending picks the format.")]
 OutFolder = Annotated[str | None, Option(metavar="DIR", help="Where to write the files and the report.")]
 OutConfig = Annotated[str | None, Option(metavar="YAML", help="Where to write the best settings.")]

@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,9 @@ FAILED, WRONG_INPUT, NEEDS_ATTENTION = 1, 2, 3
 _signals: list[int] = []  # those that asked us to stop
 
 
-def run_command(command: str, flags: dict[str, Any], *, needs_out: bool = False, **options: Any) -> None:
+def run_command(
+    command: str, flags: dict[str, Any], *, needs_out: bool = False, shows_progress: bool = True, **options: Any
+) -> None:
     """`flags` fill the settings, and `options` go to the workflow as they are."""
 
     def work(settings: "Settings", progress: "Progress") -> "Outcome":
@@ -29,18 +32,25 @@ def run_command(command: str, flags: dict[str, Any], *, needs_out: bool = False,
             raise InputError(f"{command} needs a file to write: give --out.")
         return workflow(command)(settings, progress, **options)
 
-    run(command, work, flags)
+    run(command, work, flags, shows_progress=shows_progress)
 
 
-def run(command: str, work: Callable[["Settings", "Progress"], "Outcome"], flags: dict[str, Any]) -> None:
+def run(
+    command: str,
+    work: Callable[["Settings", "Progress"], "Outcome"],
+    flags: dict[str, Any],
+    *,
+    shows_progress: bool = True,
+) -> None:
     from roadeta.cli import display
+    from roadeta.core.outcome import silent
     from roadeta.tables.guard import guarded_settings
 
     try:
         settings = guarded_settings(
             command, **{flag: value for flag, value in flags.items() if value not in (None, [])}
         )
-        with display.showing_progress() as progress:
+        with display.showing_progress() if shows_progress else nullcontext(silent) as progress:
             outcome = work(settings, progress)
     except BaseException as error:
         if _signals:  # native code that was interrupted raises whatever it likes

@@ -16,6 +16,7 @@ from roadeta.core.settings.nightly import NightlySettings
 from roadeta.core.settings.roads import RoadSettings
 from roadeta.core.settings.routing import RoutingSettings
 from roadeta.core.settings.section import OneOrMany, Section, as_list
+from roadeta.core.settings.server import ServerSettings
 
 # The settings that name files to read, and to write.
 INPUTS = ("map", "points", "trips", "feed", "stops", "queries", "places", "to", "live", "closures")
@@ -142,6 +143,15 @@ class Settings(Section):
     report: str | Path | None = None
     """Where to write the HTML report."""
 
+    host: str = Field("127.0.0.1", min_length=1)
+    """The address that `serve` listens on. Any but loopback needs `ROADETA_TOKEN` or `server.trusted_network`."""
+    port: int = Field(5000, ge=0, le=65_535)
+    """The port that `serve` listens on. With 0 it takes any that is free."""
+    record: str | Path | None = None
+    """The folder in which `serve` keeps posted rows, closures and the ETAs that it gave."""
+    clock: Time | None = None
+    """The time at which the "now" of `serve` starts, for replays."""
+
     ray: str | None = None
     """`local`, or the address of a Ray cluster to run on."""
     workers: int = Field(1, ge=1)
@@ -159,6 +169,7 @@ class Settings(Section):
     training: TrainingSettings = _shared(TrainingSettings)
     nightly: NightlySettings = _shared(NightlySettings)
     cluster: ClusterSettings = _shared(ClusterSettings)
+    server: ServerSettings = _shared(ServerSettings)
 
 
 SECTIONS: dict[str, type[Section]] = {

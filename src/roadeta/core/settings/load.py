@@ -90,7 +90,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"The config {path} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(values, dict):
         raise InputError(f"The config {path} must hold lines such as `name: fleet`, with a space after the colon.")
-    for key in (*INPUTS, *OUTPUTS, "model"):
+    for key in (*INPUTS, *OUTPUTS, "record", "model"):
         # A model is a name, unless it is plainly a folder.
         if key in values and (key != "model" or "/" in str(values[key])):
             values[key] = _beside(values[key], path.parent)

@@ -24,6 +24,7 @@ _TABLE = {
     "score": f"{_ASKING} {_RAY} queries quantile closures geometry explain min_ok_share cluster.chunk_rows",
     "matrix": f"{_ASKING} places to at closures min_ok_share",
     "forecast": f"{_ASKING} at closures horizon level format turns_out",
+    "serve": f"{READING} model live closures attribute host port record clock server",
     "evaluate": f"{READING} {_DATA} model live lead compare nightly report out",
     "match": f"{_MAP} {_RAY} points stops attribute matching nightly.accept out",
     "network": f"{_MAP} out",

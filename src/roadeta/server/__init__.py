@@ -1,0 +1,1 @@
+"""`roadeta serve`: a `Predictor` behind HTTP, with live data that streams in."""
