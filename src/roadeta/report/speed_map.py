@@ -10,6 +10,7 @@ from roadeta.core.arrays import Array
 from roadeta.core.calendar import HOLIDAY, slot_of
 from roadeta.evaluation.slices import THIN_PASSES
 from roadeta.inference.trained import TrainedModel
+from roadeta.live.store import LiveStore
 from roadeta.report.packing import pack, pack_roads
 from roadeta.scoring.waits import waits_at_ends
 
@@ -44,6 +45,12 @@ def shown_segments(model: TrainedModel) -> Array:
     return np.sort(np.lexsort((model.network.road_class, 2 - how_often_driven(model)))[:MOST_SEGMENTS])
 
 
+def road_seconds(model: TrainedModel, at: float, attributes: Array, store: LiveStore) -> Array:
+    """[segments]: as `forecast` gives them, with the waits at their ends."""
+    segment_s, turn_s = model.estimator.road_times(at, at, attributes, store)
+    return segment_s + waits_at_ends(model, turn_s)
+
+
 def _typical_days(model: TrainedModel) -> list[datetime]:
     """The noons of a Wednesday and a Sunday after the training period, neither a public holiday."""
     zone, calendar = ZoneInfo(model.zone), model.planning.calendar
@@ -55,7 +62,5 @@ def _typical_days(model: TrainedModel) -> list[datetime]:
 
 
 def _speeds_kmh(model: TrainedModel, at: float) -> Array:
-    """As `forecast` gives them without live data."""
-    segment_s, turn_s = model.estimator.road_times(at, at, model.codes.default_codes, model.live_store(None))
-    kmh = 3.6 * model.network.length_m / (segment_s + waits_at_ends(model, turn_s))
+    kmh = 3.6 * model.network.length_m / road_seconds(model, at, model.codes.default_codes, LiveStore())
     return kmh.round().clip(1, 255).astype(np.uint8)
