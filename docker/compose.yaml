@@ -1,5 +1,5 @@
-# MLflow on PostgreSQL with its artifacts in S3, and a Ray head to run roadeta on. See docs/docker.md.
-# No password has a default, and ports are published on loopback only.
+# MLflow on PostgreSQL with its artifacts in S3, a Ray head to run roadeta on, and roadeta's server.
+# See docs/docker.md. No password has a default, and ports are published on loopback only.
 name: roadeta
 
 # Only `bucket` builds it, since builds of one tag collide. It is never pulled: the name is not ours on any registry.
@@ -92,9 +92,30 @@ services:
       MLFLOW_TRACKING_URI: http://mlflow:5000
       RAY_AUTH_MODE: token
       RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set RAY_AUTH_TOKEN in docker/.env}
-    volumes: ["state:/state", "${DATA:?set DATA in docker/.env to the folder of your files}:/data"]
+    volumes: &folders ["state:/state", "${DATA:?set DATA in docker/.env to the folder of your files}:/data"]
     depends_on:
       mlflow: {condition: service_healthy}
+
+  # It needs a trained model, so it starts only with `--profile serve`. Without a token, it refuses to listen.
+  serve:
+    <<: *image
+    profiles: [serve]
+    restart: unless-stopped
+    command: [roadeta, serve, "--model=${ROADETA_MODEL:-}", --host=0.0.0.0, --record=/data/recorded]
+    stop_grace_period: 40s  # longer than server.drain_s
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    environment:
+      MLFLOW_TRACKING_URI: http://mlflow:5000
+      ROADETA_TOKEN: ${ROADETA_TOKEN:-}
+    ports: ["127.0.0.1:5001:5000"]
+    volumes: *folders
+    depends_on:
+      mlflow: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, wget, -qO/dev/null, "http://127.0.0.1:5000/ready"]
+      interval: 10s
+      start_period: 5m  # the first start compiles the kernels
 
 volumes:
   postgres:

@@ -5,15 +5,19 @@ from pathlib import Path
 
 import pytest
 
+from roadeta.core.errors import InputError
+from roadeta.server.guard import Guard
+from tests.commands import serve_settings
 from tests.services import program
 
 ROOT = Path(__file__).parents[2]
 SECRETS = {"POSTGRES_PASSWORD": "a", "S3_SECRET": "b", "RAY_AUTH_TOKEN": "c"}
 
 
-def compose_config(secrets):
-    command = [program("docker-compose"), "-f", ROOT / "docker" / "compose.yaml", "--env-file", "/dev/null", "config"]
-    return subprocess.run([*command, "--format=json"], env=secrets | {"DATA": "/srv"}, capture_output=True, text=True)
+def compose_config(secrets, profile="serve"):
+    command = [program("docker-compose"), "-f", ROOT / "docker" / "compose.yaml", "--env-file", "/dev/null"]
+    command += [f"--profile={profile}", "config", "--format=json"]
+    return subprocess.run(command, env=secrets | {"DATA": "/srv"}, capture_output=True, text=True)
 
 
 def test_ports_are_published_on_loopback_only():
@@ -26,6 +30,25 @@ def test_no_secret_has_a_default(missing):
     ran = compose_config(SECRETS | {missing: ""})
     assert ran.returncode
     assert f"set {missing}" in ran.stderr
+
+
+def test_the_server_starts_only_when_it_is_asked_for():
+    assert "serve" not in json.loads(compose_config(SECRETS, profile="").stdout)["services"]
+
+
+def test_the_server_listens_where_it_is_published_and_only_with_a_token(monkeypatch):
+    def guard(**variables):
+        service = json.loads(compose_config(SECRETS | {"ROADETA_MODEL": "taxi"} | variables).stdout)["services"][
+            "serve"
+        ]
+        monkeypatch.setenv("ROADETA_TOKEN", service["environment"]["ROADETA_TOKEN"])
+        settings = serve_settings(service["command"])
+        assert (settings.model, settings.port) == ("taxi", service["ports"][0]["target"])
+        return Guard(settings)
+
+    guard(ROADETA_TOKEN="d" * 48)
+    with pytest.raises(InputError, match="Set ROADETA_TOKEN"):
+        guard()
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
@@ -46,7 +69,7 @@ def test_the_files_that_the_build_copies_exist_and_are_let_in():
 def test_one_service_builds_the_image_and_none_pulls_it():
     services = json.loads(compose_config(SECRETS).stdout)["services"].values()
     ours = [("build" in service, service["pull_policy"]) for service in services if "roadeta" in service["image"]]
-    assert sorted(ours) == [(False, "never"), (False, "never"), (True, "build")]
+    assert sorted(ours) == [(False, "never")] * 3 + [(True, "build")]
 
 
 def test_compiled_kernels_are_kept_in_the_volume():

@@ -1,14 +1,17 @@
 import os
+import re
 import shlex
 import subprocess
 import sysconfig
 from pathlib import Path
+from string import Template
 
 import polars as pl
 import pytest
 import yaml
 
 from roadeta.core.settings.load import load_settings
+from tests.commands import serve_settings
 from tests.depot import NAME, day
 from tests.services import program
 
@@ -16,6 +19,10 @@ pytest_plugins = ["tests.depot"]
 
 ROOT = Path(__file__).parents[2]
 PIPELINES = ROOT / "pipelines"
+
+
+def assignments(name):
+    return dict(re.findall(r"(?m)^(\w+)=(.*)", (PIPELINES / name).read_text()))
 
 
 @pytest.fixture
@@ -28,8 +35,7 @@ def variables(depot, tmp_path):
         "ROADETA_QUERIES": depot.town.queries,
         "ROADETA_ETAS": tmp_path / "the etas.parquet",
     }
-    example = (PIPELINES / "nightly.env").read_text().splitlines()
-    assert set(values) == {line.partition("=")[0] for line in example if not line.startswith("#")}
+    assert set(values) == set(assignments("nightly.env"))
     return {name: str(value) for name, value in values.items()}
 
 
@@ -48,6 +54,15 @@ def test_systemd_accepts_the_units():
     ran = subprocess.run([program("systemd-analyze"), "verify", *units], capture_output=True, text=True)
     assert ran.returncode == 0
     assert "roadeta" not in ran.stderr
+
+
+def test_the_servers_unit_serves_the_nightly_model_on_loopback_and_has_time_to_drain():
+    unit, variables = map(assignments, ("systemd/roadeta-serve.service", "nightly.env"))
+    variables["ROADETA_CONFIG"] = str(ROOT / "configs" / Path(variables["ROADETA_CONFIG"]).name)
+    settings = serve_settings(shlex.split(Template(unit["ExecStart"]).substitute(variables))[1:])
+    assert (settings.model, settings.host) == (settings.name, "127.0.0.1")
+    assert Path(settings.record).is_relative_to(unit["ReadWritePaths"])
+    assert int(unit["TimeoutStopSec"]) > settings.server.drain_s
 
 
 def test_airflow_retrains_up_to_its_date_and_scores_with_the_new_champion(depot, variables, tmp_path):
