@@ -11,6 +11,7 @@ import pytest
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
 from roadeta.inference import pieces
+from roadeta.inference.traffic import ForecastTraffic
 from roadeta.live import log
 from roadeta.matching import matcher
 from roadeta.scoring.predictor import Predictor
@@ -168,3 +169,49 @@ def test_sources_that_name_no_vehicle_hold_one_each(predictor, points, asked):
     named = points.partition_by("vehicle_id")[:3]
     unnamed, anyone = [each.drop("vehicle_id") for each in named], asked.drop("vehicle_id")
     assert_same_etas(predictor.score(anyone, live=unnamed), predictor.score(anyone, live=named))
+
+
+def read_points(predictor, rows):
+    return read_table(rows, "points", Settings(), attributes=list(predictor.model.attributes)).frame
+
+
+def test_held_rows_give_the_same_etas_when_taken_anew(predictor, town, points, asked):
+    noon, live, anew = town.test_start + 12 * HOUR_S, predictor.watch(), predictor.watch()
+    live.add(points.filter(pl.col("timestamp").is_between(noon - 2 * HOUR_S, noon)), "vans")
+    live.add(town.test_trips, "fares")
+    assert np.isnan(live.matched_share(noon))
+    for kind, source, frame in live.held():
+        assert anew.take(kind, frame, source, noon).taken == frame.height
+    asked = asked.with_columns(depart_at=noon)
+    assert_same_etas(predictor.score(asked, live=anew), predictor.score(asked, live=live))
+    assert 0.9 < live.matched_share(noon) <= 1
+
+
+def test_rows_that_lie_ahead_of_now_do_not_make_the_present_forgotten(predictor, town, points):
+    noon, live = town.test_start + 12 * HOUR_S, predictor.watch()
+    rows = read_points(predictor, points.filter(pl.col("timestamp").is_between(noon - 600, noon)))
+    for days in (0, 20, 21, 22, 23, 24):
+        live.take("points", rows.with_columns(pl.col("timestamp") + days * DAY_S), "vans", noon)
+    assert store_at(live, noon).latest(noon) == noon
+
+
+def test_questions_do_not_wait_for_late_rows_which_count_once_taken(predictor, town, points, asked, monkeypatch):
+    noon, live, seen = town.test_start + 12 * HOUR_S, predictor.watch(), []
+    rows = read_points(predictor, points.filter(pl.col("timestamp").is_between(noon - 1200, noon)))
+    live.take("points", rows[: rows.height // 2], "vans", noon)
+    before, follow = store_at(live, noon), pieces.follow_fixes
+
+    def follow_and_ask(*arguments):
+        seen.append(pool.submit(store_at, live, noon).result(timeout=30))
+        return follow(*arguments)
+
+    monkeypatch.setattr(pieces, "follow_fixes", follow_and_ask)
+    with ThreadPoolExecutor(1) as pool:
+        live.take("points", rows[rows.height // 2 :], "vans", noon)
+    assert set(seen) == {before}
+
+    monkeypatch.setattr(pieces, "follow_fixes", None)
+    monkeypatch.setattr(ForecastTraffic, "_forecast", None)
+    live.take("points", rows.tail(50).with_columns(pl.col("timestamp") + 280), "vans", noon + 290)
+    assert before.latest(noon) < store_at(live, noon + 290).latest(noon + 290) == noon
+    assert predictor.score(asked.with_columns(depart_at=noon + 290), live=live)["status"].eq("ok").any()

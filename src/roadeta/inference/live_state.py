@@ -1,14 +1,14 @@
 """All the live rows that one model holds, and the store that is made of those that pass the checks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from roadeta.core.calendar import SLOT_S, first_slot_after
-from roadeta.inference.pieces import FIX_SLOTS, Pieces
+from roadeta.inference.pieces import BOOKKEEPING, FIX_SLOTS, Pieces
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.log import HOUR_SLOTS, Present
 from roadeta.live.screening import LOOK_BACK_SLOTS, SOUND, Evidence, find_faults
@@ -25,7 +25,7 @@ class Rows(NamedTuple):
 
     @property
     def hashes(self) -> pl.Series:
-        return self.frame.select(sorted(self.frame.columns)).hash_rows().alias("hash")
+        return self.frame[sorted(self.frame.columns)].hash_rows().alias("hash")
 
 
 class LiveState:
@@ -42,10 +42,16 @@ class LiveState:
         self._ready = range(0)  # the snapshots that the store is known to be right for
         self._dropped = Counter[str]()  # among the rows that have been forgotten
 
+    @property
+    def ready(self) -> tuple[range, LiveStore]:
+        """The snapshots that need no more work, and their store."""
+        return self._ready, self._store
+
     def needed(self, rows: Rows, first: int, last: int = NEVER) -> Rows:
         """Those that can matter to the snapshots from `first` to `last`."""
         slot = rows.frame["slot"].to_numpy()
-        return rows._replace(frame=rows.frame.filter((slot >= first - self._reach(rows.kind)) & (slot <= last)))
+        matters = (slot >= first - self._reach(rows.kind)) & (slot <= last)
+        return rows if matters.all() else rows._replace(frame=rows.frame.filter(matters))
 
     def load(self, chunks: Sequence[Rows], first: int, dropped: Counter[str]) -> None:
         """Hold all that some files have for the snapshots from `first` on. Part of it may be held already."""
@@ -62,14 +68,18 @@ class LiveState:
         held = (pieces.log.between(first - self._reach(kind), NEVER) for kind, pieces in self._kinds.items())
         return all(rows["hash"].is_in(hashes).all() for rows in held if rows.height)
 
-    def append(self, chunks: Sequence[Rows], dropped: Counter[str]) -> int:
-        """Hold rows that have just come, count the new ones, and forget what was too old before they came."""
+    def append(self, chunks: Sequence[Rows], dropped: Counter[str], latest: float = np.inf) -> int:
+        """Hold rows that have just come, count the new ones, and forget what was too old before they came.
+
+        Rows after the `latest` slot do not say what time it is.
+        """
         if (hour := self._present.slot() // HOUR_SLOTS * HOUR_SLOTS) != self._from and hour:
             self._forget(hour)
             self._drop_strays()
         taken = 0
         for rows in chunks:
-            self._present.note(rows.frame["slot"].to_numpy())
+            slot = rows.frame["slot"].to_numpy()
+            self._present.note(slot[slot <= latest])
             timely = self.needed(rows, self._from)
             taken += (new := self._hold(timely)[1])
             dropped[f"{rows.kind}: too old to matter"] += rows.frame.height - timely.frame.height
@@ -87,6 +97,8 @@ class LiveState:
             if (cut := min((slot for slot in made if slot is not None), default=None)) is not None:
                 oldest = self._from - max(map(self._reach, self._kinds))
                 self._store = self._store.spliced(oldest, cut, self._screened(cut))
+            elif self._ready and first <= self._ready.stop and last + 1 >= self._ready.start:
+                first, last = min(first, self._ready[0]), max(last, self._ready[-1])
             self._ready = range(first, last + 1)
         return self._store
 
@@ -101,6 +113,20 @@ class LiveState:
                     known = first_slot_after(share.observations["known_at"].to_numpy())
                     found.append(share.observations.filter(np.isin(known, slot[fault == SOUND])))
         return found
+
+    def rows(self) -> Iterator[tuple[str, str, pl.DataFrame]]:
+        """The kind, the source and the rows of each hour, in order, with the columns that they came with."""
+        for hour, kind in sorted((hour, kind) for kind, pieces in self._kinds.items() for hour in pieces.log.counts()):
+            rows = self._kinds[kind].log.between(hour * HOUR_SLOTS, (hour + 1) * HOUR_SLOTS - 1)
+            for own in rows.partition_by("source"):
+                names = [cells.name for cells in own.drop(BOOKKEEPING) if cells.null_count() < own.height]
+                yield kind, list(self._sources)[own["source"][0]], own[names]
+
+    def matched_share(self, slot: int) -> float:
+        """Of the rows in the pieces that meet the hour up to this slot, those that matching did not drop."""
+        found = [piece for pieces in self._kinds.values() for piece in pieces.between(slot - HOUR_SLOTS + 1, slot)]
+        rows = sum(piece.rows for piece in found)
+        return max(1 - sum(piece.dropped.total() for piece in found) / rows, 0) if rows else np.nan
 
     def dropped(self) -> Counter[str]:
         """By reason: in matching, and for a date far from the rest at which nothing has been asked."""

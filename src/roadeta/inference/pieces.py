@@ -52,6 +52,7 @@ class Piece(NamedTuple):
     first: int
     last: int
     shares: dict[int, Share]  # by source
+    rows: int
     dropped: Counter[str]
     street: Street  # as the last slot begins
 
@@ -140,12 +141,13 @@ class Pieces:
         return sorted({first, last + 1, *(cut for cut in cuts if cut > first)})
 
     def _piece(self, first: int, last: int) -> Piece:
-        drops, street = _Drops(), Street.empty()
+        drops, street, rows = _Drops(), Street.empty(), self.log.between(first, last)
         if self.kind == "points":
             observed, street = self._follow(first, last, drops)
         else:
-            observed = list(self._observe(self.log.between(first, last), drops))
-        return Piece(first, last, {each.source: self._share(each) for each in observed}, drops.counts, street)
+            observed = list(self._observe(rows, drops))
+        shares = {each.source: self._share(each) for each in observed}
+        return Piece(first, last, shares, rows.height, drops.counts, street)
 
     def _observe(self, rows: pl.DataFrame, drops: _Drops) -> Iterator[_Observed]:
         """Trips and feed rows are each judged alone."""

@@ -5,7 +5,7 @@ These only ever raise costs. So every route is first planned without them, and a
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from roadeta.roads.closures import Closures
 from roadeta.roads.routing.detour import Surcharge
 from roadeta.roads.routing.planner import Planner, Routes
 from roadeta.roads.routing.router import Router, milliseconds
-from roadeta.roads.routing.snap import Starts
+from roadeta.roads.routing.snap import Snapper, Starts
 from roadeta.roads.timed_bans import TimedBans
 
 BANNED_S = 7200.0  # more than a way round costs, yet an end that has no other way is still reached
@@ -64,6 +64,7 @@ class Planning:
     calendar: Calendar
     typical_s: Array  # [segments]: as in the `Timetable`
     closures: Closures | None = None
+    snapper: Snapper | None = None  # in place of the router's
     _planners: dict[tuple[int, bytes], Planner] = field(default_factory=dict)
 
     def under(self, closures: Closures) -> "Planning":
@@ -71,6 +72,12 @@ class Planning:
         closed = copy(self)
         vars(closed)["closures"] = closures
         return closed
+
+    def snapping(self, snapper: Snapper) -> "Planning":
+        """Likewise, a copy whose routes start and end on the roads that this snapper offers."""
+        limited = copy(self)
+        vars(limited)["snapper"] = snapper
+        return limited
 
     def bands(self, depart_at: Array) -> Array:
         """The part of the day whose costs plan each departure."""
@@ -90,7 +97,7 @@ class Planning:
     def planner_at(self, at: float, band: int, slowdowns: Slowdowns | None = None) -> Planner:
         """The one for a whole table, under the timed bans and the closures that are in force at this time."""
         closures = self.closures and self.closures.during(at, at)
-        return self._planner(Hindrances(band, closures, self._in_force(np.array([at]))[0], slowdowns))
+        return self.planner(Hindrances(band, closures, self._in_force(np.array([at]))[0], slowdowns))
 
     def plan(self, depart_at: Array, ends: Array, starts: Starts | None = None) -> Routes:
         """With no live data. `ends` are [routes, 4], as `ENDS`."""
@@ -175,10 +182,10 @@ class Planning:
 
     def _search(self, hindrances: Hindrances, ends: Array, starts: Starts | None) -> Routes:
         """Bans and jams change too often to customise a planner for each, unless the way round is hard to find."""
-        planner = self._planner(Hindrances(hindrances.band, hindrances.closures))
+        planner = self.planner(Hindrances(hindrances.band, hindrances.closures))
         routes = planner.plan(*ends.T, starts=starts, surcharge=(surcharge := self._surcharge(hindrances)))
         if surcharge and len(rows := np.flatnonzero(routes.status == Status.NO_ROUTE)):
-            hard = self._planner(hindrances).plan(*ends[rows].T, starts=starts and starts.take(rows))
+            hard = self.planner(hindrances).plan(*ends[rows].T, starts=starts and starts.take(rows))
             return _overwritten(routes, rows, hard)
         return routes
 
@@ -197,7 +204,7 @@ class Planning:
             surcharge.turn_ms[self._bans.turn[bans[self._bans.schedule]]] += np.int32(1000 * BANNED_S)
         return surcharge
 
-    def _planner(self, hindrances: Hindrances) -> Planner:
+    def planner(self, hindrances: Hindrances) -> Planner:
         band, closures, bans, slowdowns = hindrances
         closures = closures if closures and len(closures.segment) else None
         parts = [closures.key] if closures else []
@@ -211,7 +218,7 @@ class Planning:
             for old in passing[: -1 - KEPT_BYTES // sum(part.nbytes for part in planner.graph.shortcuts)]:
                 self._planners.pop(old, None)
             self._planners[key] = planner
-        return planner
+        return replace(planner, snapper=self.snapper) if self.snapper else planner
 
     @cached_property
     def _bans(self) -> TimedBans:

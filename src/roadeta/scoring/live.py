@@ -12,6 +12,7 @@ import polars as pl
 from roadeta.core.arrays import Array
 from roadeta.core.calendar import SLOT_S, first_slot_after, slot_of
 from roadeta.core.settings import Settings, Source
+from roadeta.inference.slowdowns import find_slowdowns
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.series import REACH_SLOTS
 from roadeta.live.store import LiveStore
@@ -26,6 +27,7 @@ MOST_NOTES = 20  # of the reader, the latest
 REACH_S = (REACH_SLOTS + 1) * SLOT_S  # no live data has a say in a departure this long after `as_of`
 # A date is stray if it is so long before the model's data, as after a GPS week rollover, or so long after now.
 LONG_AGO_S, FUTURE_S = 10 * 365 * 86_400, 86_400
+QUIET_S = 10.0  # after so long without a question, rows are again left for the next one to match
 
 
 class Added(NamedTuple):
@@ -41,7 +43,9 @@ class LiveSources:
     def __init__(self, model: TrainedModel, settings: Settings, *, keep_observations: bool = False) -> None:
         self.model, self.given = model, bool(settings.live)
         self._settings, self._keep_observations = settings, keep_observations
-        self._store, self._lock = LiveStore(), Lock()
+        self._lock = Lock()
+        self._ready = range(0), LiveStore()  # as in `LiveState`. Questions about these snapshots take no lock
+        self._asked_at = -np.inf  # by the monotonic clock
         self._state: LiveState | None = None
         self._covered = range(0)  # the snapshots whose rows have been read from the sources
         self._has_changed = self._is_copy = False
@@ -52,31 +56,62 @@ class LiveSources:
 
     def __getstate__(self) -> dict[str, object]:
         """A copy for another process cannot read the sources, so it answers from what has been matched."""
-        return {"model": self.model, "given": self.given, "_store": self._store, "_is_copy": True}
+        return {"model": self.model, "given": self.given, "_ready": self._ready, "_is_copy": True}
 
     def add(self, rows: Source, source: str = "added rows") -> Added:
         """Append points, trips or feed rows, in any order. Each `source` is checked, and left out, by itself."""
         dropped = Counter[str]()
-        chunks = list(self._read(rows, source, dropped))  # a table that is refused adds nothing
+        return self._append(list(self._read(rows, source, dropped)), dropped)  # a table that is refused adds nothing
+
+    def take(self, kind: str, frame: pl.DataFrame, source: str, now: float = np.inf) -> Added:
+        """`add`, for a frame from the reader or from `held`. Rows known after `now` do not move the present forward.
+
+        The rows count once this returns. While questions are coming, it first warms `now` again, and they do not wait.
+        """
+        dropped = Counter[str]()
+        return self._append(list(self._slotted(kind, frame, source, dropped)), dropped, now)
+
+    def held(self) -> list[tuple[str, str, pl.DataFrame]]:
+        """Every row that is held, an hour at a time and oldest first, with its kind and source."""
         with self._lock:
-            self.given, taken = True, self._held().append(chunks, dropped)
-            self._not_added += dropped
-        return Added(taken, +dropped)
+            return list(self._state.rows()) if self._state else []
+
+    def matched_share(self, now: float) -> float:
+        """Of the last hour's rows that matching has seen, those that it kept. NaN if there are none."""
+        with self._lock:
+            return self._state.matched_share(int(now // SLOT_S)) if self._state else np.nan
 
     def refresh(self) -> None:
         """Read the sources again at the next question. If they have only grown, only the new rows are matched."""
         with self._lock:
             self._has_changed = True
+            self._publish()
+
+    def warm(self, now: float) -> None:
+        """Match and forecast for questions as of this time, so that none has to. It is quick if nothing has changed."""
+        if self.given:
+            slot, model = int(now // SLOT_S), self.model
+            with self._lock:
+                try:
+                    self._cover(slot, slot)
+                    store = self._held().store(slot, slot)
+                    if slot - (snapshot := store.snapshots(np.array([now])))[0] < REACH_SLOTS:
+                        find_slowdowns(model.estimator, store, snapshot, model.codes.default_codes)
+                finally:
+                    self._publish()
 
     def store(self, as_of: Array, depart_at: Array) -> LiveStore:
         """A store that holds all that these questions may use. Rows with a NaN need none."""
         if self._is_copy or not self.given or not len(as_of := as_of[depart_at - as_of < REACH_S]):
-            return self._store
-        first, last = slot_of(np.array([as_of.min(), as_of.max()])).tolist()
-        with self._lock:
-            self._cover(first, last)
-            store = self._store = self._held().store(first, last)
-            return store
+            return self._ready[1]
+        first, last = int(as_of.min() // SLOT_S), int(as_of.max() // SLOT_S)
+        self._asked_at, (snapshots, store) = time.monotonic(), self._ready
+        if first not in snapshots or last not in snapshots:
+            with self._lock:
+                self._cover(first, last)
+                store = self._held().store(first, last)
+                self._publish()
+        return store
 
     def observations(self, since: float, until: float) -> tuple[pl.DataFrame, list[str]]:
         """With `keep_observations`: those that an `as_of` in this time may use, and which sources were left out."""
@@ -101,6 +136,21 @@ class LiveSources:
         if self._state and self._state.was_asked_too_late:
             notes.append("Some questions were about a time whose live data had been forgotten. Give it as files.")
         return notes
+
+    def _append(self, chunks: list["Rows"], dropped: Counter[str], now: float = np.inf) -> Added:
+        is_awaited = now < np.inf and time.monotonic() - self._asked_at < QUIET_S
+        with self._lock:
+            self.given, taken = True, self._held().append(chunks, dropped, now / SLOT_S + 1)
+            self._not_added += dropped
+            if not is_awaited:
+                self._publish()
+        if is_awaited:
+            self.warm(now)
+        return Added(taken, +dropped)
+
+    def _publish(self) -> None:
+        snapshots, store = self._state.ready if self._state else self._ready
+        self._ready = range(0) if self._has_changed else snapshots, store
 
     def _held(self) -> "LiveState":
         from roadeta.inference.live_state import LiveState  # loads the map matcher
@@ -131,9 +181,6 @@ class LiveSources:
 
     def _read(self, source: Source, name: str, dropped: Counter[str], among: Sequence[Source] = ()) -> Iterator["Rows"]:
         """The source's parts are `among` others, whose unnamed vehicles must stay apart from its own."""
-        from roadeta.inference.live_state import Rows
-        from roadeta.matching.observe import kinds_in
-
         settings, model, parts = self._settings, self.model, dict[str, list[Source]]()
         first = detect_kind(source, settings)
         for part in list_parts(source):
@@ -141,17 +188,24 @@ class LiveSources:
         reading = settings, settings.timezone or model.zone, list(model.attributes)
         for given, some in parts.items():
             renamed = _renamed_vehicles(some, among)
-            tables = read_chunks(some, given, *reading, allow_empty=True, centre=model.network.centre)
-            for kind, frame in (
-                each for table in tables for each in kinds_in(self._noted(table, dropped), given, settings)
-            ):
+            for table in read_chunks(some, given, *reading, allow_empty=True, centre=model.network.centre):
+                frame = self._noted(table, dropped)
                 if renamed and given == "points":
                     frame = frame.with_columns(pl.col("vehicle_id").cast(pl.String).replace(renamed))
-                at = (frame["depart_at"] + frame["duration_s"] if kind == "trips" else frame["timestamp"]).to_numpy()
-                known_at = np.fmax(at, frame["known_at"].to_numpy()) if "known_at" in frame else at
-                is_stray = (at < model.seen_since - LONG_AGO_S) | (known_at > time.time() + FUTURE_S)
-                dropped[f"{kind}: stray date"] += int(is_stray.sum())
-                yield Rows(kind, name, frame.hstack([pl.Series("slot", first_slot_after(known_at))]).filter(~is_stray))
+                yield from self._slotted(given, frame, name, dropped)
+
+    def _slotted(self, given: str, chunk: pl.DataFrame, source: str, dropped: Counter[str]) -> Iterator["Rows"]:
+        """The rows whose dates can be right, by kind."""
+        from roadeta.inference.live_state import Rows
+        from roadeta.matching.observe import kinds_in
+
+        for kind, frame in kinds_in(chunk, given, self._settings):
+            at = (frame["depart_at"] + frame["duration_s"] if kind == "trips" else frame["timestamp"]).to_numpy()
+            known_at = np.fmax(at, frame["known_at"].to_numpy()) if "known_at" in frame else at
+            is_stray = (at < self.model.seen_since - LONG_AGO_S) | (known_at > time.time() + FUTURE_S)
+            dropped[f"{kind}: stray date"] += int(is_stray.sum())
+            slotted = frame.hstack([pl.Series("slot", first_slot_after(known_at))])
+            yield Rows(kind, source, slotted.filter(~is_stray) if is_stray.any() else slotted)
 
     def _noted(self, table: Table, dropped: Counter[str]) -> pl.DataFrame:
         dropped.update(table.dropped)

@@ -10,6 +10,7 @@ from roadeta.core.observations import ENDS
 from roadeta.core.outcome import silent
 from roadeta.core.paths import Paths
 from roadeta.inference.estimator import Trips
+from roadeta.inference.planning import Hindrances
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.matching.merge import merge_paths
@@ -84,6 +85,12 @@ def cells(
     conditions = Conditions(at, float(as_of[0]), codes, store, scorer.zone, [])
     found = fill_cells(scorer.model, _frame(("lat", "lon"), origins, starts), destinations, [conditions], silent)
     return Cells(*(values[0] for values in found))
+
+
+def warm(model: TrainedModel) -> None:
+    """Make the planner of every part of the day, which takes far longer than a question."""
+    for band in range(len(model.planning.costs.segment)):
+        model.planning.planner(Hindrances(band))
 
 
 def _frame(names: tuple[str, ...], positions: Array, starts: Starts | None) -> pl.DataFrame:
