@@ -248,6 +248,7 @@ export class RoadMap {
   }
 
   #show() {
+    if (!this.#pictureView) return;  // the first drawing will show it
     const context = this.#canvas.getContext("2d"), drawn = this.#pictureView, growth = this.#view.scale / drawn.scale;
     const corner = this.#toPixels(this.#toMetres({ x: 0, y: 0 }, drawn));
     context.fillStyle = BACKGROUND;  // a cleared canvas prints white

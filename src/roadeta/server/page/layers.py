@@ -10,6 +10,7 @@ from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.report.packing import pack, pack_roads
 from roadeta.report.speed_map import how_often_driven, road_seconds, shown_segments
+from roadeta.scoring.live import REACH_S
 from roadeta.server.served import Served
 
 
@@ -35,6 +36,7 @@ def speeds(served: Served) -> dict[str, Any]:
     seconds, usual_s = (road_seconds(model, now.at, now.attributes, store) for store in (now.store, LiveStore()))
     if closures := model.planning.closures:
         seconds = closures.during(now.at, now.at).slowed(seconds)
+    latest = float(now.store.latest(now.as_of))
 
     def packed(seconds: Array) -> dict[str, str]:
         """Rounded up, so that only a shut road has none."""
@@ -47,7 +49,8 @@ def speeds(served: Served) -> dict[str, Any]:
         "speeds": packed(seconds),
         "usual": packed(usual_s),
         "driven": pack(how_often_driven(model)[segments]),
-        "notes": [note for note in now.notes if "live data " in note],  # how recent it is, and not what was dropped
+        "live_until": latest if now.at - latest < REACH_S else None,
+        "left_out": sorted(now.store.left_out(np.array([now.as_of]), np.array([now.at]))),
     }
 
 

@@ -66,7 +66,8 @@ async function refresh() {
   if (current.key !== about.key) return location.reload();  // a new champion has other roads
   clockAheadMs = 1000 * current.now - Date.now();
   say("clock", place.dayAndClock(now()));
-  say("model", current.model);
+  const live = current.live_until ? `Live data up to ${place.clock(1000 * current.live_until)}.` : "No recent live data: times come from history.";
+  say("model", [`Model ${current.model}.`, live, ...current.left_out].join(" "));
   await Promise.all([speeds.update(current), closures.refresh(now()), trip.refresh()]);
 }
 

@@ -10,7 +10,7 @@ const CHANGE = {
 };
 
 export class Speeds {
-  #map; #roads; #kmh; #usualKmh; #driven; #notes; #bounds;
+  #map; #roads; #kmh; #usualKmh; #driven; #bounds;
   #mode = "speed";
 
   constructor(map, roads) {
@@ -19,10 +19,9 @@ export class Speeds {
   }
 
   /** Takes what `/map/speeds` gives. */
-  async update({ speeds, usual, driven, notes }) {
+  async update({ speeds, usual, driven }) {
     const inKmh = async (tenths) => Float32Array.from(await unpack(tenths), (tenth) => tenth / 10);
     [this.#kmh, this.#usualKmh, this.#driven] = await Promise.all([inKmh(speeds), inKmh(usual), unpack(driven)]);
-    this.#notes = notes;
     this.#bounds ??= speedBounds(this.#roads.sample(5000).map((road) => this.#usualKmh[road]));  // so that a colour keeps its meaning
     this.#paint(this.#mode);
   }
@@ -35,7 +34,7 @@ export class Speeds {
     this.#mode = mode;
     press("modes", mode);
     showLegend(scale);
-    say("caption", [label, ...this.#notes, "Dim roads were seldom driven in training."].join(" "));
+    say("caption", `${label} Dim roads were seldom driven in training.`);
     this.#map.paint({
       label: `${label} Enter picks the point under the cross.`,
       colours: [...scale.colours, CLOSED],
