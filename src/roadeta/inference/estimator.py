@@ -1,7 +1,7 @@
 """Asks the GNN about routes and roads. A row's answer never depends on the other rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple, TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from roadeta.core.arrays import Array, compact, owners, ranges
+from roadeta.core.arrays import Array, compact, ranges
 from roadeta.core.calendar import MOMENT_FEATURES, MOMENTS, SLOT_S, slot_of
 from roadeta.core.paths import Paths
 from roadeta.history.floor import above_floor
@@ -46,6 +46,7 @@ from roadeta.roads.timed_paths import TimedPaths, Timetable
 
 # Work is cut into pieces that stay in the processor's cache, and whose forecasts take little memory.
 STEPS_AT_ONCE, NODE_STATES_AT_ONCE = 80_000, 100_000
+KEPT_CLOCKS, KEPT_CLOCK_ROWS = 256, 128  # questions about now ask the clock the same few things again and again
 MOST_PACE = 0.35  # the log of the most that a vehicle's own pace changes its times
 NO_FORECASTS = np.zeros((0, 0, 0, 0), np.float32)
 
@@ -136,6 +137,7 @@ class Estimator:
     season: Season
     traffic: Traffic
     calibration: Calibration
+    _clocks: dict[tuple[bytes, bytes], tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     def timed(self, trips: Trips, store: LiveStore) -> TimedPaths:
         drives = self.timetable.drives(trips.paths, trips.depart_at, store.snapshots(trips.as_of), trips.attributes)
@@ -194,13 +196,15 @@ class Estimator:
     ) -> Iterator[tuple[Array, TimedPaths, LiveStore | None]]:
         live = has_a_say(drives.snapshot, drives.depart_at) & bool(store and len(store.series.slot))
         key = np.where(live, drives.snapshot, -1)
+        if 0 < drives.ptr[-1] < STEPS_AT_ONCE and (key == key[0]).all():
+            yield np.arange(drives.size), drives, store if live[0] else None
+            return
         order = np.argsort(key, kind="stable")
         snapshots = np.cumsum(np.diff(key[order], prepend=-1) != 0) - 1
         by_snapshots = snapshots // (1 + NODE_STATES_AT_ONCE // len(self.traffic.graph.fed))
         by_steps = np.cumsum(np.diff(drives.ptr)[order]) // STEPS_AT_ONCE
         for rows in np.split(order, np.flatnonzero(np.diff(by_snapshots + by_steps)) + 1) if drives.size else []:
-            is_whole = len(rows) == drives.size and (key == key[0]).all()
-            yield rows, drives if is_whole else drives.take(rows), store if live[rows[0]] else None
+            yield rows, drives.take(rows), store if live[rows[0]] else None
 
     @inference()
     def step_times(self, drives: TimedPaths, store: LiveStore | None = None) -> Array:
@@ -255,21 +259,21 @@ class Estimator:
         It returns when each ended, and its result. If that was later than was provided for, it is called again.
         """
         count, first = 2 + (2 * typical_s // SLOT_S).astype(np.int64), slot_of(departures.depart_at)
-        elapsed = torch.from_numpy(departures.depart_at / SLOT_S - first).float()[:, None]
+        elapsed = (departures.depart_at / SLOT_S - first).astype(np.float32)[:, None]
         combinations, combination = distinct_rows(departures.attributes)
         forecasts, forecast = NO_FORECASTS, np.zeros(len(count), np.int64)
         if departures.store is not None:
             forecasts, forecast = self.traffic.forecasts(departures.store, departures.snapshot, departures.attributes)
-        ahead = np.clip(first - departures.snapshot, 0, REACH_SLOTS)
+        ahead = np.minimum(np.maximum(first - departures.snapshot, 0), REACH_SLOTS)
         while True:
             ptr, slots = ranges(first, first + count)
             moments = self.timetable.calendar.moments(slots)
-            distinct, clock = compact(combination[owners(ptr)] * MOMENTS + moments, len(combinations) * MOMENTS)
-            mix, state = self.clocks(distinct % MOMENTS, combinations[distinct // MOMENTS])
+            distinct, clock = compact(combination.repeat(count) * MOMENTS + moments, len(combinations) * MOMENTS)
+            mix, state = self._kept_clocks(distinct, combinations)
             season = self.season.factor(slots, moments)
-            met = Slots(ptr[:-1], count, forecast, ahead, clock, season, mix.numpy(), forecasts, *self._knot_shares)
-            now, soon = (state.index_select(0, torch.from_numpy(clock[ptr[:-1] + later])) for later in (0, 1))
-            end_ms, result = attempt(met, torch.lerp(now, soon, elapsed))
+            met = Slots(ptr[:-1], count, forecast, ahead, clock, season, mix, forecasts, *self._knot_shares)
+            now, soon = state[clock[met.first]], state[clock[met.first + 1]]
+            end_ms, result = attempt(met, torch.from_numpy(now + elapsed * (soon - now)))
             if (end_ms < count * SLOT_MS).all():
                 return result
             count = np.where(end_ms < count * SLOT_MS, count, 2 * (end_ms // SLOT_MS))
@@ -279,6 +283,17 @@ class Estimator:
         arrays = {name: getattr(self.roads, name).contiguous().numpy() for name in RoadTables._fields[:-2]}
         graph, is_timetabled = self.traffic.graph, timetabled(self.timetable.network)
         return RoadTables(**arrays, node=np.where(is_timetabled, -1, graph.node), fed=graph.fed[graph.node])
+
+    def _kept_clocks(self, clocks: Array, combinations: Array) -> tuple[Array, Array]:
+        """The mix and the state of each of these: a moment, plus `MOMENTS` times a row of `combinations`."""
+        if (found := self._clocks.get(key := (clocks.tobytes(), combinations.tobytes()))) is None:
+            mix, state = self.clocks(clocks % MOMENTS, combinations[clocks // MOMENTS])
+            found = mix.numpy(), state.numpy()
+            if len(self._clocks) >= KEPT_CLOCKS:
+                self._clocks.clear()
+            if len(clocks) <= KEPT_CLOCK_ROWS:
+                self._clocks[key] = found
+        return found
 
     def _drive(
         self, drives: TimedPaths, tables: RoadTables, store: LiveStore | None, step_s: Array
@@ -297,7 +312,7 @@ class Estimator:
 
     def _summarise(self, drives: TimedPaths, store: LiveStore | None) -> Summary:
         columns, clock = self._drive(drives, self.tables, store, np.zeros(0, np.float32))
-        sums, driving_s, live = split_sums(torch.from_numpy(columns), self.tables)
+        sums, driving_s, live = split_sums(columns, self.tables)
         first, last = drives.segment[drives.ptr[:-1]], drives.segment[drives.ptr[1:] - 1]
         state, km, seconds = self.tables.state, drives.ends, np.add(*self.ends_times(drives))
         pair = seconds, km[:, 2:] - km[:, :2], drives.planned, drives.snap_m, drives.under_way
@@ -317,12 +332,14 @@ class Estimator:
         return knot.numpy(), share.numpy()
 
 
-def split_sums(columns: Tensor, tables: RoadTables) -> tuple[Sums, Tensor, Tensor | None]:
+def split_sums(columns: Array, tables: RoadTables) -> tuple[Sums, Tensor, Tensor | None]:
     """What `drive` added up, as a `Summary`'s `sums`, `driving_s` and `live`."""
     state_at = SECONDS + tables.facts.shape[1]
     live_at = state_at + tables.state.shape[1]
     # The head works on narrow parts a column at a time, which is quickest if each column is contiguous.
-    narrow = columns[:, :state_at].T.contiguous()
-    sums = Sums(narrow[USUAL_S], narrow[TURN_S], narrow[SECONDS:].T, columns[:, state_at:live_at])
-    live = columns[:, live_at:] / (narrow[DRIVING_S, :, None] + 1e-3) if columns.shape[1] > live_at else None
-    return sums, narrow[DRIVING_S], live
+    narrow = np.ascontiguousarray(columns[:, :state_at].T)
+    sums = Sums(
+        *map(torch.from_numpy, (narrow[USUAL_S], narrow[TURN_S], narrow[SECONDS:].T, columns[:, state_at:live_at]))
+    )
+    live = (np.ascontiguousarray(columns[:, live_at:].T) / (narrow[DRIVING_S] + 1e-3)).T
+    return sums, torch.from_numpy(narrow[DRIVING_S]), torch.from_numpy(live) if live.size else None

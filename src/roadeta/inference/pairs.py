@@ -75,7 +75,7 @@ def pair_times(
             block = slice(begin, begin + size)
             columns, now_ms = to_hub.take(first_leg[block], axis=0), hub_ms.take(first_leg[block])
             drive(tables, second, slots, second_leg[block], now_ms, columns, no_steps)
-            sums, driving_s, live = split_sums(torch.from_numpy(columns), tables)
+            sums, driving_s, live = split_sums(columns, tables)
             (towers, start), (more_towers, end) = starts.take(first_leg[block]), ends.take(second_leg[block])
             origin = pairs[block] % count
             under_way = torch.from_numpy(origins.under_way[origin]).float()

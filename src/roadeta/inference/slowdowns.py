@@ -20,6 +20,7 @@ MARKED, STRENGTH = 1.5, 1.0
 LASTING_SLOTS = 3  # the forecast is averaged this far ahead
 # A jam steers departures up to the first of these after the snapshot, and none from the second.
 FADE_S = (1800.0, 3600.0)
+KEPT_FACTORS = 32  # snapshots of one store
 
 
 class Slowdowns(NamedTuple):
@@ -49,19 +50,28 @@ def way_round_factor(usual_s: Array, round_s: Array) -> Array:
     return np.where(round_s > 0, np.fmax(usual_s / (round_s + 1e-9), 1), 1)
 
 
-@inference()
 def find_slowdowns(estimator: Estimator, store: LiveStore, snapshot: Array, attributes: Array) -> Slowdowns | None:
     """For routes with these snapshots, where -1 is none. None if no road is markedly slow in any."""
     snapshots, traffic = np.unique(snapshot[snapshot >= 0]), estimator.traffic
     if not len(snapshots) or not isinstance(traffic, ForecastTraffic):  # format 1 never learned single roads' traffic
         return None
+    if (factor := store.factors.get(key := snapshots.tobytes())) is None:
+        factor = _factors(traffic, store, snapshots, attributes)
+        if len(snapshots) == 1 and len(store.factors) < KEPT_FACTORS:
+            store.factors[key] = factor
+    if not (excess := STRENGTH * np.maximum(factor - MARKED, 0)).any():
+        return None
+    return Slowdowns(np.where(snapshot >= 0, snapshots.searchsorted(snapshot), -1), excess, estimator.tables.node)
+
+
+@inference()
+def _factors(traffic: ForecastTraffic, store: LiveStore, snapshots: Array, attributes: Array) -> Array:
+    """As `Slowdowns.excess`: what each node is forecast to take soon, over its usual time."""
     soon = np.searchsorted(traffic.knots, LASTING_SLOTS, "right")
-    excess = np.zeros((len(snapshots), len(traffic.graph.fed) + 1), np.float32)
-    for first in range(0, len(snapshots), size := 1 + NODE_STATES_AT_ONCE // excess.shape[1]):
+    factor = np.zeros((len(snapshots), len(traffic.graph.fed) + 1), np.float32)
+    for first in range(0, len(snapshots), size := 1 + NODE_STATES_AT_ONCE // factor.shape[1]):
         some = snapshots[first : first + size]
         states, which = traffic.forecasts(store, some, np.tile(attributes, (len(some), 1)))
-        factor = np.exp(np.minimum(states[:, :, :soon, FACTOR].mean(-1), MOST_LOG_FACTOR))
-        excess[first : first + size, :-1] = STRENGTH * (factor[which] - MARKED).clip(0)
-    if not excess.any():
-        return None
-    return Slowdowns(np.where(snapshot >= 0, np.searchsorted(snapshots, snapshot), -1), excess, estimator.tables.node)
+        log_factor = np.minimum(states[:, :, :soon, FACTOR].mean(-1), MOST_LOG_FACTOR)
+        factor[first : first + size, :-1] = np.exp(log_factor)[which]
+    return factor

@@ -124,6 +124,8 @@ class ForecastTraffic:
         return seen, np.tanh(seen.surprise / RANK_SCALE)
 
     def forecasts(self, store: LiveStore, snapshot: Array, attributes: Array) -> tuple[Array, Array]:
+        if (snapshot == snapshot[0]).all():
+            return store.forecasts(snapshot[:1], self._forecast), np.zeros(len(snapshot), np.int64)
         snapshots, which = np.unique(snapshot, return_inverse=True)
         return store.forecasts(snapshots, self._forecast), which
 

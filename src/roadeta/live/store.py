@@ -86,6 +86,11 @@ class LiveStore:
         return LiveStore(_rows(series, np.isin(series.slot, slots)), _rows(vehicles, np.isin(vehicles.slot, slots)))
 
     @cached_property
+    def factors(self) -> dict[bytes, Array]:
+        """Where steering keeps what it has read from the forecasts of some snapshots."""
+        return {}
+
+    @cached_property
     def paces(self) -> Paces:
         if not self._settled:
             return Paces.of(self.vehicles)

@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
+from numba import njit
 
 from roadeta.core.arrays import Array, ranges
 from roadeta.core.errors import InputError
@@ -222,9 +223,19 @@ def no_timed_bans() -> dict[str, Array]:
 
 def points_at(shape_ptr: Array, shape_m: Array, segment: Array, along_m: Array) -> tuple[Array, Array]:
     """The shape point before a distance along each segment, and how far it lies towards the next, 0 to 1."""
-    low, high = shape_ptr[segment], shape_ptr[np.asarray(segment) + 1] - 1
-    while np.any(high - low > 1):
-        half = (low + high) // 2
-        reached = shape_m[half] <= along_m
-        low, high = np.where(reached, half, low), np.where(reached | (half == low), high, half)
-    return low, np.clip((along_m - shape_m[low]) / np.maximum(shape_m[low + 1] - shape_m[low], 1e-6), 0, 1)
+    low, high = np.array(shape_ptr[segment], order="C"), shape_ptr[np.asarray(segment) + 1] - 1
+    _bisect(shape_m, np.array(along_m, np.float64).ravel(), low.reshape(-1), high.ravel())
+    before_m = shape_m[low]
+    return low, ((along_m - before_m) / np.maximum(shape_m[low + 1] - before_m, 1e-6)).clip(0, 1)
+
+
+@njit(cache=True, nogil=True)
+def _bisect(shape_m: Array, along_m: Array, low: Array, high: Array) -> None:
+    """Raise each `low` to the last point before its `high` that has been reached."""
+    for row in range(len(low)):
+        while high[row] - low[row] > 1:
+            half = (low[row] + high[row]) // 2
+            if shape_m[half] <= along_m[row]:
+                low[row] = half
+            else:
+                high[row] = half

@@ -13,7 +13,7 @@ from roadeta.inference.estimator import RouteTimes, Trips
 from roadeta.inference.slowdowns import find_slowdowns, steered_share, way_round_factor
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
-from roadeta.matching.routes import resolve_routes
+from roadeta.matching.routes import GIVEN_FORMS, resolve_routes
 from roadeta.roads.closures import Closures
 from roadeta.roads.hashing import vehicle_keys
 from roadeta.roads.routing.planner import Routes
@@ -27,16 +27,29 @@ NODE_STATES_IN_BLOCK = 200_000  # so few that the store keeps their forecasts fr
 STRIP_DEGREES = 0.01  # about a kilometre
 
 
+class Between(NamedTuple):
+    """[rows]: routes that are all to be planned. For a few rows, arrays are far quicker to handle than a frame."""
+
+    ends: Array  # [rows, 4], as `ENDS`
+    starts: Starts | None
+    vehicle_key: Array
+
+    def take(self, rows: Array) -> "Between":
+        return Between(self.ends[rows], self.starts and self.starts.take(rows), self.vehicle_key[rows])
+
+
 class Questions(NamedTuple):
     """One entry per row."""
 
-    routes: pl.DataFrame  # with the columns of any route forms, and any of `en_route`, `heading` and `vehicle_id`
+    # A frame has the columns of any route forms, and any of `en_route`, `heading` and `vehicle_id`.
+    routes: pl.DataFrame | Between
     depart_at: Array  # NaN where the row has no usable time
     as_of: Array
     attributes: Array
 
     def take(self, rows: Array) -> "Questions":
-        return Questions(self.routes[rows], self.depart_at[rows], self.as_of[rows], self.attributes[rows])
+        routes = self.routes.take(rows) if isinstance(self.routes, Between) else self.routes[rows]
+        return Questions(routes, self.depart_at[rows], self.as_of[rows], self.attributes[rows])
 
 
 class Answers(NamedTuple):
@@ -86,11 +99,14 @@ def starts_of(frame: pl.DataFrame) -> Starts | None:
 
 def answer(model: TrainedModel, questions: Questions, store: LiveStore, watch: Watch | None = None) -> Answers:
     """A row never uses live data from after its departure, whatever its `as_of`."""
-    questions = questions._replace(as_of=np.minimum(questions.as_of, questions.depart_at))
-    count = len(questions.as_of)
+    routes, depart_at, as_of, attributes = questions
+    if isinstance(routes, pl.DataFrame) and {*routes.columns} & {*ENDS, *GIVEN_FORMS} == {*ENDS}:
+        ends = np.column_stack([routes.get_column(name).to_numpy() for name in ENDS]).astype(float, copy=False)
+        routes = Between(ends, starts_of(routes), vehicle_keys(routes))
+    questions, count = Questions(routes, depart_at, np.minimum(as_of, depart_at), attributes), len(as_of)
     answers = Answers.blank(count)
     for rows in _blocks(model, questions, store):
-        is_whole = len(rows) == count and (np.diff(rows) == 1).all()
+        is_whole = len(rows) == count and (rows[1:] > rows[:-1]).all()
         block, trips, _ = _across_bands(model, questions if is_whole else questions.take(rows), store)
         if watch:
             watch(rows, trips, block)
@@ -108,8 +124,8 @@ def _blocks(model: TrainedModel, questions: Questions, store: LiveStore) -> Iter
         yield from [rows] if len(rows) else []
         return
     keys = [model.planning.bands(questions.depart_at[rows]), snapshot := store.snapshots(questions.as_of[rows])]
-    if {*ENDS[:2]} <= {*questions.routes.columns}:
-        lat, lon = (questions.routes[name].to_numpy()[rows] for name in ENDS[:2])
+    if isinstance(questions.routes, Between):
+        lat, lon = questions.routes.ends[rows, :2].T
         keys = [lon, np.floor(lat / STRIP_DEGREES), *keys]
     order = np.lexsort(keys)
     firsts = np.flatnonzero(np.diff(snapshot[order])) + 1
@@ -153,7 +169,8 @@ def _blend(answers: Answers, rows: Array, others: Answers, share: Array) -> None
 def _ask(model: TrainedModel, questions: Questions, store: LiveStore, band: Array, snapshot: Array) -> _Asked:
     """On the routes that the costs of `band` give, and the jams of `snapshot` unless that is -1."""
     routes, depart_at, as_of, attributes = questions
-    starts, steered = starts_of(routes), np.zeros(len(band), bool)
+    starts, vehicle_key = routes[1:] if isinstance(routes, Between) else (starts_of(routes), vehicle_keys(routes))
+    steered = np.zeros(len(band), bool)
 
     def plan(rows: Array, ends: Array) -> Routes:
         slowdowns = find_slowdowns(model.estimator, store, snapshot[rows], model.codes.default_codes)
@@ -161,9 +178,13 @@ def _ask(model: TrainedModel, questions: Questions, store: LiveStore, band: Arra
         planned, steered[rows] = model.planning.steer(depart_at[rows], ends, own, band[rows], slowdowns)
         return planned
 
-    paths, status, snap_m, planned, ends = resolve_routes(routes, model.network, plan)
+    if isinstance(routes, Between):
+        planned, ends = np.ones(len(band), bool), routes.ends
+        paths, status, snap_m = plan(np.arange(len(band)), ends)
+    else:
+        paths, status, snap_m, planned, ends = resolve_routes(routes, model.network, plan)
     under_way = starts.under_way if starts else np.zeros(len(band), bool)
-    trips = Trips(paths, depart_at, as_of, attributes, planned, ends, snap_m, under_way, vehicle_keys(routes))
+    trips = Trips(paths, depart_at, as_of, attributes, planned, ends, snap_m, under_way, vehicle_key)
     distance_m, undriven_m = paths.totals(model.network.length_m, model.undriven_m)
     answers = Answers(status, distance_m, snap_m.astype(float), undriven_m, RouteTimes.blank(len(band)))
     answers.times.mean_s[:] = answers.times.sum_s[:] = 0  # what a route of no length keeps

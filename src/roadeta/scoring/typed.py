@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from roadeta.core.arrays import Array, ranges
-from roadeta.core.observations import ENDS
 from roadeta.core.outcome import silent
 from roadeta.core.paths import Paths
 from roadeta.inference.estimator import Trips
@@ -15,7 +14,7 @@ from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.matching.merge import merge_paths
 from roadeta.roads.routing.snap import Candidates, Starts
-from roadeta.scoring.answers import Answers, Questions, answer
+from roadeta.scoring.answers import Answers, Between, Questions, answer
 from roadeta.scoring.closures import meet_closures
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.matrix import Cells, fill_cells
@@ -40,10 +39,11 @@ def journeys(
 
     def keep(rows: Array, trips: Trips, _: Answers) -> None:
         order = np.argsort(rows)
-        parts.append((rows[order], trips.paths.take(order)))
+        parts.append((rows[order], trips.paths if (rows[1:] > rows[:-1]).all() else trips.paths.take(order)))
 
-    answers = answer(scorer.model, Questions(_frame(ENDS, ends, starts), depart_at, as_of, attributes), store, keep)
-    under_way, no_vehicles = (starts or Starts.at_rest(count)).under_way, np.zeros(count, np.uint64)
+    no_vehicles = np.zeros(count, np.uint64)
+    questions = Questions(Between(ends, starts, no_vehicles), depart_at, as_of, attributes)
+    answers, under_way = answer(scorer.model, questions, store, keep), (starts or Starts.at_rest(count)).under_way
     paths, planned = merge_paths(parts, count), np.ones(count, bool)
     trips = Trips(paths, depart_at, as_of, attributes, planned, ends, answers.snap_m, under_way, no_vehicles)
     return Journeys(answers, trips, store)
