@@ -1,5 +1,6 @@
 """Many paths over a network's segments, in flat arrays."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,12 @@ class Paths(NamedTuple):
             frame["start_fraction"].to_numpy(writable=True),
             frame["end_fraction"].to_numpy(writable=True),
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Paths"]) -> "Paths":
+        """These, one after another."""
+        ptrs, *columns = zip(*parts, strict=True)
+        return cls(pointers(np.concatenate([ptr[1:] - ptr[:-1] for ptr in ptrs])), *map(np.concatenate, columns))
 
     def to_frame(self) -> pl.DataFrame:
         """One row per path: `segments`, `start_fraction` and `end_fraction`."""

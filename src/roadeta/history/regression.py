@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse import csr_array, hstack
 
 from roadeta.core.arrays import Array
@@ -76,6 +75,8 @@ class Regression:
             losses, slopes = misfit(self.exposure @ ratios, self.observed_s)
             gradient = self._to_effects(rates * (self.exposure.T @ (weight * slopes))) + effects
             return (weight * losses).sum(dtype=np.float64) + effects @ effects / 2, self.scale * gradient
+
+        from scipy.optimize import minimize  # slow to load, and scoring does without
 
         options = {"maxfun": iterations, "maxcor": 5}
         best = minimize(loss, np.zeros(len(self.scale)), jac=True, method="L-BFGS-B", options=options).x

@@ -1,6 +1,6 @@
 """Asks the GNN about routes and roads. A row's answer never depends on the other rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
@@ -31,7 +31,7 @@ from roadeta.inference.route_clock import (
     sum_width,
 )
 from roadeta.inference.served_roads import FINISH, SMOOTH_START, START, timetabled
-from roadeta.inference.traffic import Traffic
+from roadeta.inference.traffic import ForecastTraffic, Traffic
 from roadeta.live.series import REACH_SLOTS
 from roadeta.live.store import LiveStore
 from roadeta.model.batch import distinct_rows
@@ -66,6 +66,11 @@ class Trips(NamedTuple):
     under_way: Array  # bool
     vehicle_key: Array
 
+    @classmethod
+    def joined(cls, parts: Sequence["Trips"]) -> "Trips":
+        paths, *columns = zip(*parts, strict=True)
+        return cls(Paths.joined(paths), *map(np.concatenate, columns))
+
     def take(self, rows: Array) -> "Trips":
         """`rows` ascend."""
         return (
@@ -87,7 +92,7 @@ class RouteTimes(NamedTuple):
         live, paced = np.zeros((2, count), bool)
         return cls(mean_s, sum_s, np.zeros((count, len(SCORES))), live, paced, np.zeros(count))
 
-    def take(self, rows: Array) -> "RouteTimes":
+    def take(self, rows: Array | slice) -> "RouteTimes":
         return RouteTimes(*(column[rows] for column in self))
 
     def put(self, rows: Array, times: "RouteTimes") -> None:
@@ -161,6 +166,7 @@ class Estimator:
             for column, values in zip(times[:3], gnn.answer(output, sum_s, summary.live), strict=True):
                 column[rows] = values.numpy()
             times.live[rows] = summary.live is not None
+        times.live[~has_a_say(drives.snapshot, drives.depart_at)] = False
         ahead = drives.depart_at / SLOT_S - drives.snapshot
         spread = self.calibration.spreads(kind, times.corrected * is_learned, times.live, ahead)[:, None]
         median, pace = (
@@ -196,8 +202,10 @@ class Estimator:
     ) -> Iterator[tuple[Array, TimedPaths, LiveStore | None]]:
         live = has_a_say(drives.snapshot, drives.depart_at) & bool(store and len(store.series.slot))
         key = np.where(live, drives.snapshot, -1)
-        if 0 < drives.ptr[-1] < STEPS_AT_ONCE and (key == key[0]).all():
-            yield np.arange(drives.size), drives, store if live[0] else None
+        # One pass serves a few drives, even if live data has no say in some: past its reach a forecast is all zeros.
+        shared = key[live] if isinstance(self.traffic, ForecastTraffic) else key
+        if 0 < drives.ptr[-1] < STEPS_AT_ONCE and (shared == shared[:1]).all():
+            yield np.arange(drives.size), drives, store if live.any() else None
             return
         order = np.argsort(key, kind="stable")
         snapshots = np.cumsum(np.diff(key[order], prepend=-1) != 0) - 1
@@ -262,9 +270,10 @@ class Estimator:
         elapsed = (departures.depart_at / SLOT_S - first).astype(np.float32)[:, None]
         combinations, combination = distinct_rows(departures.attributes)
         forecasts, forecast = NO_FORECASTS, np.zeros(len(count), np.int64)
-        if departures.store is not None:
-            forecasts, forecast = self.traffic.forecasts(departures.store, departures.snapshot, departures.attributes)
         ahead = np.minimum(np.maximum(first - departures.snapshot, 0), REACH_SLOTS)
+        if departures.store is not None:
+            snapshot = np.where(ahead < REACH_SLOTS, departures.snapshot, departures.snapshot[ahead.argmin()])
+            forecasts, forecast = self.traffic.forecasts(departures.store, snapshot, departures.attributes)
         while True:
             ptr, slots = ranges(first, first + count)
             moments = self.timetable.calendar.moments(slots)

@@ -16,17 +16,17 @@ from roadeta.core.calendar import MOMENT_BAND, SLOT_S, Calendar, slot_of
 from roadeta.core.paths import Paths
 from roadeta.core.status import Status
 from roadeta.inference.slowdowns import Slowdowns
-from roadeta.matching.merge import merge_paths
 from roadeta.roads.closures import Closures
 from roadeta.roads.routing.detour import Surcharge
 from roadeta.roads.routing.planner import Planner, Routes
 from roadeta.roads.routing.router import Router, milliseconds
-from roadeta.roads.routing.snap import Snapper, Starts
+from roadeta.roads.routing.snap import Candidates, Snapper, Starts
 from roadeta.roads.timed_bans import TimedBans
 
 BANNED_S = 7200.0  # more than a way round costs, yet an end that has no other way is still reached
 MOST_REPLANS = 6
 KEPT_BYTES = 200_000_000  # of planners, besides those of the bands. Past that, the oldest are dropped
+KEPT_SURCHARGES = 8  # the questions of one moment meet only a few
 # A route is planned before it is timed. It avoids a closure that it would meet at anything from the first of these
 # times its typical time to the second, plus the seconds.
 EARLY, LATE, LATE_S = 0.5, 2.0, 300.0
@@ -48,6 +48,22 @@ class Hindrances(NamedTuple):
     bans: Array | None = None  # bool [schedules]
     slowdowns: Slowdowns | None = None  # of one route
 
+    @property
+    def key(self) -> tuple[int, bytes]:
+        """Equal where the costs are."""
+        band, closures, bans, slowdowns = self
+        parts = [closures.key] if closures and len(closures.segment) else []
+        parts += [b"bans", bans.tobytes()] if bans is not None and bans.any() else []
+        parts += [b"jams", slowdowns.excess[slowdowns.row[0]].tobytes()] if slowdowns else []
+        return band, b"".join(parts)
+
+
+class Steered(NamedTuple):
+    """The routes that met a jam, and so may have gone round it."""
+
+    rows: Array
+    usual: Routes  # what they would be without it
+
 
 class _Heeded(NamedTuple):
     """[routes, ...]: what each has met so far."""
@@ -66,6 +82,7 @@ class Planning:
     closures: Closures | None = None
     snapper: Snapper | None = None  # in place of the router's
     _planners: dict[tuple[int, bytes], Planner] = field(default_factory=dict)
+    _surcharges: dict[tuple[int, bytes], Surcharge] = field(default_factory=dict)
 
     def under(self, closures: Closures) -> "Planning":
         """A copy with these closures, which shares the planners."""
@@ -105,17 +122,18 @@ class Planning:
 
     def steer(
         self, depart_at: Array, ends: Array, starts: Starts | None, band: Array, slowdowns: Slowdowns | None
-    ) -> tuple[Routes, Array]:
-        """Under the costs of `band`. Also says which routes met a jam, and so may have gone round it."""
-        count = len(ends)
+    ) -> tuple[Routes, Steered | None]:
+        """Under the costs of `band`."""
+        count, snapped = len(ends), (self.snapper or self.router.snapper).both_ends(ends, starts)
 
         def search(rows: Array, hindrances: Hindrances) -> Routes:
-            return self._search(hindrances, ends[rows], starts and starts.take(rows))
+            return self._search(hindrances, *(end if len(rows) == count else end.take(rows) for end in snapped))
 
         rows = np.arange(count)
-        routes = latest = _by_groups(band, rows, lambda own: search(own, Hindrances(int(band[own].max(initial=0)))))
+        plain = _by_groups(band, rows, lambda own: search(own, Hindrances(int(band[own].max(initial=0)))))
+        routes = latest = plain
         if not len(self._bans.turn) and self.closures is None and slowdowns is None:
-            return routes, np.zeros(count, bool)
+            return routes, None
         no_period = np.tile([np.inf, -np.inf], (count, 1))
         heeded = _Heeded(np.zeros((count, len(self._bans.hours)), bool), no_period, np.zeros(count, bool))
 
@@ -129,9 +147,15 @@ class Planning:
             if not (is_new := (key != before).any(axis=1)).any():
                 break
             rows, key = rows[is_new], np.column_stack([band[rows], key])[is_new]
-            latest = _by_groups(np.unique(key, axis=0, return_inverse=True)[1], rows, again)
+            latest = _by_groups(_distinct(key), rows, again)
             routes = _overwritten(routes, rows, latest)
-        return routes, heeded.slowed
+        if not len(rows := np.flatnonzero(heeded.slowed)):
+            return routes, None
+        if not heeded.bans[rows].any() and np.isposinf(heeded.period[rows, 0]).all():
+            return routes, Steered(rows, plain.take(rows))
+        return routes, Steered(
+            rows, self.steer(depart_at[rows], ends[rows], starts and starts.take(rows), band[rows], None)[0]
+        )
 
     def _meet(self, heeded: _Heeded, rows: Array, paths: Paths, depart_at: Array, slowdowns: Slowdowns | None) -> None:
         """Add what these rows' paths meet to `heeded`. One that meets a ban heeds all those of that moment."""
@@ -180,12 +204,12 @@ class Planning:
         """bool [times, schedules]"""
         return self._bans.hours[:, self.calendar.week_slots(slot_of(at))].T
 
-    def _search(self, hindrances: Hindrances, ends: Array, starts: Starts | None) -> Routes:
+    def _search(self, hindrances: Hindrances, origins: Candidates, destinations: Candidates) -> Routes:
         """Bans and jams change too often to customise a planner for each, unless the way round is hard to find."""
         planner = self.planner(Hindrances(hindrances.band, hindrances.closures))
-        routes = planner.plan(*ends.T, starts=starts, surcharge=(surcharge := self._surcharge(hindrances)))
+        routes = planner.between(origins, destinations, surcharge := self._surcharge(hindrances))
         if surcharge and len(rows := np.flatnonzero(routes.status == Status.NO_ROUTE)):
-            hard = self.planner(hindrances).plan(*ends[rows].T, starts=starts and starts.take(rows))
+            hard = self.planner(hindrances).between(origins.take(rows), destinations.take(rows))
             return _overwritten(routes, rows, hard)
         return routes
 
@@ -193,6 +217,8 @@ class Planning:
         band, _, bans, slowdowns = hindrances
         if slowdowns is None and (bans is None or not bans.any()):
             return None
+        if (surcharge := self._surcharges.get(key := hindrances._replace(closures=None).key)) is not None:
+            return surcharge
         network = self.router.network
         surcharge = Surcharge(np.zeros(network.segment_count, np.int32), np.zeros(network.turn_count, np.int32))
         if slowdowns:
@@ -202,17 +228,15 @@ class Planning:
             surcharge.turn_ms[turns] = milliseconds(self.costs.turn[band, turns] * excess[network.turn_to[turns]])
         if bans is not None:
             surcharge.turn_ms[self._bans.turn[bans[self._bans.schedule]]] += np.int32(1000 * BANNED_S)
+        if len(self._surcharges) >= KEPT_SURCHARGES:
+            self._surcharges.clear()
+        self._surcharges[key] = surcharge
         return surcharge
 
     def planner(self, hindrances: Hindrances) -> Planner:
-        band, closures, bans, slowdowns = hindrances
-        closures = closures if closures and len(closures.segment) else None
-        parts = [closures.key] if closures else []
-        parts += [b"bans", bans.tobytes()] if bans is not None and bans.any() else []
-        parts += [b"jams", slowdowns.excess[slowdowns.row[0]].tobytes()] if slowdowns else []
-        if (planner := self._planners.get(key := (band, b"".join(parts)))) is None:
-            costs, surcharge = self.costs, self._surcharge(hindrances)
-            tolls = closures.tolls(costs.segment[band]) if closures else None
+        if (planner := self._planners.get(key := hindrances.key)) is None:
+            band, closures, costs, surcharge = *hindrances[:2], self.costs, self._surcharge(hindrances)
+            tolls = closures.tolls(costs.segment[band]) if closures and len(closures.segment) else None
             planner = self.router.planner(costs.segment[band], costs.turn[band], costs.end, tolls, surcharge)
             passing = [each for each in list(self._planners) if each[1]]
             for old in passing[: -1 - KEPT_BYTES // sum(part.nbytes for part in planner.graph.shortcuts)]:
@@ -244,16 +268,17 @@ def _by_groups(key: Array, rows: Array, plan: Callable[[Array], Routes]) -> Rout
         return plan(rows)
     order = np.argsort(key, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
-    return _merged([(own, plan(rows[own])) for own in groups], len(key))
+    return Routes.joined([plan(rows[own]) for own in groups]).take(np.argsort(order))
+
+
+def _distinct(keys: Array) -> Array:
+    """A number for each distinct row. For a few rows, this is far quicker than `np.unique` along an axis."""
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(key.tobytes(), len(numbers)) for key in keys])
 
 
 def _overwritten(routes: Routes, rows: Array, others: Routes) -> Routes:
-    kept = np.delete(np.arange(len(routes.status)), rows)
-    return _merged([(kept, routes.take(kept)), (rows, others)], len(routes.status))
-
-
-def _merged(parts: list[tuple[Array, Routes]], count: int) -> Routes:
-    status, snap_m = np.empty(count, np.uint8), np.empty(count, np.float32)
-    for rows, part in parts:
-        status[rows], snap_m[rows] = part.status, part.snap_m
-    return Routes(merge_paths([(rows, part.paths) for rows, part in parts], count), status, snap_m)
+    if len(rows) == len(order := np.arange(len(routes.status))):
+        return others
+    order[rows] = len(order) + np.arange(len(rows))
+    return Routes.joined([routes, others]).take(order)

@@ -10,6 +10,7 @@ from roadeta.core.arrays import Array, row_sums
 from roadeta.core.observations import ENDS
 from roadeta.core.status import Status
 from roadeta.inference.estimator import RouteTimes, Trips
+from roadeta.inference.planning import Steered
 from roadeta.inference.slowdowns import find_slowdowns, steered_share, way_round_factor
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
@@ -66,7 +67,7 @@ class Answers(NamedTuple):
         distance_m, snap_m, undriven_m = np.full((3, count), np.nan)
         return cls(np.full(count, Status.BAD_TIME, np.uint8), distance_m, snap_m, undriven_m, RouteTimes.blank(count))
 
-    def take(self, rows: Array) -> "Answers":
+    def take(self, rows: Array | slice) -> "Answers":
         return Answers(
             self.status[rows], self.distance_m[rows], self.snap_m[rows], self.undriven_m[rows], self.times.take(rows)
         )
@@ -80,7 +81,6 @@ class Answers(NamedTuple):
 class _Asked(NamedTuple):
     answers: Answers
     trips: Trips  # with an empty path where there is none
-    steered: Array  # bool: its planner met a jam
 
 
 # Called with some of the rows, the paths that were timed for them, and their answers.
@@ -107,7 +107,7 @@ def answer(model: TrainedModel, questions: Questions, store: LiveStore, watch: W
     answers = Answers.blank(count)
     for rows in _blocks(model, questions, store):
         is_whole = len(rows) == count and (rows[1:] > rows[:-1]).all()
-        block, trips, _ = _across_bands(model, questions if is_whole else questions.take(rows), store)
+        block, trips = _across_bands(model, questions if is_whole else questions.take(rows), store)
         if watch:
             watch(rows, trips, block)
         if is_whole:
@@ -148,16 +148,25 @@ def _across_steering(model: TrainedModel, questions: Questions, store: LiveStore
     """As a jam stops steering, the time of the way round it gives way to that of the usual route."""
     snapshot = store.snapshots(questions.as_of)
     share = steered_share(snapshot, questions.depart_at)
-    asked = _ask(model, questions, store, band, np.where(share > 0, snapshot, -1))
-    if len(rows := np.flatnonzero(asked.steered & (asked.answers.distance_m > 0))):
-        usual, times = _ask(model, questions.take(rows), store, band[rows], np.full(len(rows), -1)), asked.answers.times
-        if len(moves := np.flatnonzero(usual.answers.distance_m > 0)):
-            both = usual.trips.take(moves), asked.trips.take(rows[moves])
-            factor = way_round_factor(*(model.route_times(trips, LiveStore()).mean_s for trips in both))
-            times.mean_s[rows[moves]] *= factor
-            times.sum_s[rows[moves]] *= factor
-        _blend(asked.answers, rows, usual.answers, 1 - share[rows])
-    return asked
+    trips, status, steered = _route(model, questions, store, band, np.where(share > 0, snapshot, -1))
+    if steered is None:
+        return _Asked(_settled(model, _timed(model, trips, store), trips, status, store), trips)
+
+    # One pass times the routes, the usual ways of those that met a jam, and both ways of those with no live data.
+    rows, count, end = steered.rows, len(status), len(status) + len(steered.rows)
+    round_trips = trips.take(rows)
+    usual_trips = round_trips._replace(paths=steered.usual.paths, snap_m=steered.usual.snap_m)
+    blind = (each._replace(as_of=np.zeros(len(rows))) for each in (usual_trips, round_trips))
+    timed = _timed(model, Trips.joined([trips, usual_trips, *blind]), store)
+    answers = _settled(model, timed.take(slice(count)), trips, status, store)
+    usual = _settled(model, timed.take(slice(count, end)), usual_trips, steered.usual.status, store)
+    (moves,) = ((answers.distance_m[rows] > 0) & (usual.distance_m > 0)).nonzero()
+    rows, factor = rows[moves], way_round_factor(*timed.times.mean_s[end:].reshape(2, -1)[:, moves])
+    answers.times.mean_s[rows] *= factor
+    answers.times.sum_s[rows] *= factor
+    if (share[rows] < 1).any():
+        _blend(answers, rows, usual.take(moves), 1 - share[rows])
+    return _Asked(answers, trips)
 
 
 def _blend(answers: Answers, rows: Array, others: Answers, share: Array) -> None:
@@ -166,17 +175,20 @@ def _blend(answers: Answers, rows: Array, others: Answers, share: Array) -> None
     answers.times.put(rows, answers.times.take(rows).blend(others.times.take(moves), share[moves]))
 
 
-def _ask(model: TrainedModel, questions: Questions, store: LiveStore, band: Array, snapshot: Array) -> _Asked:
-    """On the routes that the costs of `band` give, and the jams of `snapshot` unless that is -1."""
+def _route(
+    model: TrainedModel, questions: Questions, store: LiveStore, band: Array, snapshot: Array
+) -> tuple[Trips, Array, Steered | None]:
+    """The routes that the costs of `band` give, and the jams of `snapshot` unless that is -1; and their statuses."""
     routes, depart_at, as_of, attributes = questions
     starts, vehicle_key = routes[1:] if isinstance(routes, Between) else (starts_of(routes), vehicle_keys(routes))
-    steered = np.zeros(len(band), bool)
+    steered: Steered | None = None
 
     def plan(rows: Array, ends: Array) -> Routes:
+        nonlocal steered
         slowdowns = find_slowdowns(model.estimator, store, snapshot[rows], model.codes.default_codes)
-        own = starts and starts.take(rows)
-        planned, steered[rows] = model.planning.steer(depart_at[rows], ends, own, band[rows], slowdowns)
-        return planned
+        found, own = model.planning.steer(depart_at[rows], ends, starts and starts.take(rows), band[rows], slowdowns)
+        steered = own and own._replace(rows=rows[own.rows])
+        return found
 
     if isinstance(routes, Between):
         planned, ends = np.ones(len(band), bool), routes.ends
@@ -184,20 +196,32 @@ def _ask(model: TrainedModel, questions: Questions, store: LiveStore, band: Arra
     else:
         paths, status, snap_m, planned, ends = resolve_routes(routes, model.network, plan)
     under_way = starts.under_way if starts else np.zeros(len(band), bool)
-    trips = Trips(paths, depart_at, as_of, attributes, planned, ends, snap_m, under_way, vehicle_key)
-    distance_m, undriven_m = paths.totals(model.network.length_m, model.undriven_m)
-    answers = Answers(status, distance_m, snap_m.astype(float), undriven_m, RouteTimes.blank(len(band)))
-    answers.times.mean_s[:] = answers.times.sum_s[:] = 0  # what a route of no length keeps
+    return Trips(paths, depart_at, as_of, attributes, planned, ends, snap_m, under_way, vehicle_key), status, steered
 
-    moving = np.flatnonzero(distance_m > 0)
-    bounds = np.flatnonzero(np.diff(paths.ptr[moving] // STEPS_AT_ONCE)) + 1
-    for rows in np.split(moving, bounds) if len(moving) else []:
-        answers.times.put(rows, model.route_times(trips.take(rows), store))
+
+def _timed(model: TrainedModel, trips: Trips, store: LiveStore) -> Answers:
+    """As if all were ok, and on open roads."""
+    count, (distance_m, undriven_m) = len(trips.as_of), trips.paths.totals(model.network.length_m, model.undriven_m)
+    (moving,) = (distance_m > 0).nonzero()
+    if len(moving) == count and trips.paths.ptr[-1] < STEPS_AT_ONCE:
+        times = model.route_times(trips, store)
+    else:
+        times = RouteTimes.blank(count)
+        times.mean_s[:] = times.sum_s[:] = 0  # what a route of no length keeps
+        bounds = np.flatnonzero(np.diff(trips.paths.ptr[moving] // STEPS_AT_ONCE)) + 1
+        for rows in np.split(moving, bounds) if len(moving) else []:
+            times.put(rows, model.route_times(trips.take(rows), store))
+    return Answers(np.full(count, Status.OK, np.uint8), distance_m, trips.snap_m.astype(float), undriven_m, times)
+
+
+def _settled(model: TrainedModel, answers: Answers, trips: Trips, status: Array, store: LiveStore) -> Answers:
+    """Give them their statuses, and what closures do to them."""
+    answers.status[:] = status
     if closures := model.planning.closures:
         _close(answers, trips, closures, model, store)
-    if len(failed := np.flatnonzero(status != Status.OK)):
-        answers.put(failed, Answers.blank(len(failed))._replace(status=status[failed]))
-    return _Asked(answers, trips, steered)
+    if len(failed := np.flatnonzero(answers.status != Status.OK)):
+        answers.put(failed, Answers.blank(len(failed))._replace(status=answers.status[failed]))
+    return answers
 
 
 def _close(answers: Answers, trips: Trips, closures: Closures, model: TrainedModel, store: LiveStore) -> None:

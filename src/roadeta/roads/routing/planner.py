@@ -1,11 +1,12 @@
 """Plans routes between coordinates, under one set of costs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array, pointers, ranges
+from roadeta.core.arrays import Array, ranges
 from roadeta.core.paths import Paths
 from roadeta.core.status import Status
 from roadeta.core.threads import map_blocks
@@ -26,6 +27,11 @@ class Routes(NamedTuple):
     paths: Paths
     status: Array  # uint8: a `Status`
     snap_m: Array  # float32: the greater of the two distances from an end to its road
+
+    @classmethod
+    def joined(cls, parts: Sequence["Routes"]) -> "Routes":
+        paths, status, snap_m = zip(*parts, strict=True)
+        return cls(Paths.joined(paths), np.concatenate(status), np.concatenate(snap_m))
 
     def take(self, rows: Array) -> "Routes":
         return Routes(self.paths.take(rows), self.status[rows], self.snap_m[rows])
@@ -63,19 +69,22 @@ class Planner:
 
         With a `surcharge`, a route that lies far from the usual one is not found.
         """
-        lat, lon = np.array([origin_lat, dest_lat], np.float64), np.array([origin_lon, dest_lon], np.float64)
+        ends = np.column_stack([origin_lat, origin_lon, dest_lat, dest_lon])
+        return self.between(*self.snapper.both_ends(ends, starts), surcharge)
 
-        def block(start: int, stop: int) -> tuple[Array, ...]:
-            own = starts and starts.take(slice(start, stop))
-            return self._plan_block(lat[:, start:stop], lon[:, start:stop], own, surcharge)
+    def between(self, origins: Candidates, destinations: Candidates, surcharge: Surcharge | None = None) -> Routes:
+        """`plan`, for ends that have been snapped."""
 
-        blocks = map_blocks(block, lat.shape[1], BLOCK_ROUTES)
-        counts, segment, start, end, status, snap_m = (np.concatenate(part) for part in zip(*blocks, strict=True))
-        return Routes(self.past_the_junction(Paths(pointers(counts), segment, start, end)), status, snap_m)
+        def block(start: int, stop: int) -> Routes:
+            return self._search(origins.take(rows := slice(start, stop)), destinations.take(rows), surcharge)
+
+        if len(origins.status) <= BLOCK_ROUTES:
+            return self._search(origins, destinations, surcharge)
+        return Routes.joined(map_blocks(block, len(origins.status), BLOCK_ROUTES))
 
     def past_the_junction(self, paths: Paths) -> Paths:
         """A vehicle at the very end of a road has made its turn, so its route starts on the next, without the wait."""
-        rows = np.flatnonzero(np.diff(paths.ptr) > 1)
+        (rows,) = (paths.ptr[1:] - paths.ptr[:-1] > 1).nonzero()
         rows = rows[(1 - paths.start[rows]) * self.graph.length_m[paths.segment[paths.ptr[rows]]] < AT_JUNCTION_M]
         if not len(rows):
             return paths
@@ -89,7 +98,7 @@ class Planner:
         A vehicle under way is where it is, however few trips start there.
         """
         snap_ms = np.where(found.segment >= 0, found.distance_m, 0) * (1000 * self.snapper.settings.snap_s_per_m)
-        snap_ms /= np.clip(found.distance_m[:, :1] / FAR_OFF_M, 1, 100) ** 2
+        snap_ms /= np.minimum(np.maximum(found.distance_m[:, :1] / FAR_OFF_M, 1), 100) ** 2
         cost_ms = snap_ms.astype(np.int32) + self.end_ms[found.segment] * ~found.under_way[:, None]
         cost_ms[found.last_resort] += LAST_RESORT_MS
         if self.tolls:
@@ -99,14 +108,8 @@ class Planner:
             cost_ms += (1000 * (ahead_s if side == UP else ahead_s.max(1, keepdims=True) - ahead_s)).astype(np.int32)
         return Ends(found.segment, found.fraction, cost_ms)
 
-    def _plan_block(
-        self, lat: Array, lon: Array, starts: Starts | None, surcharge: Surcharge | None
-    ) -> tuple[Array, ...]:
-        count, graph = lat.shape[1], self.graph
-        both = starts and Starts(*map(np.append, starts, Starts.at_rest(count)))
-        found = self.snapper.candidates(lat.ravel(), lon.ravel(), both)
-        origins = self.ends(Candidates(*(part[:count] for part in found)), UP)
-        destinations = self.ends(Candidates(*(part[count:] for part in found)), DOWN)
+    def _search(self, first: Candidates, last: Candidates, surcharge: Surcharge | None) -> Routes:
+        count, graph, origins, destinations = len(first.status), self.graph, self.ends(first, UP), self.ends(last, DOWN)
         routes = Found(np.empty(count, np.int64), np.empty(count, np.int64), np.empty((2, count), np.int64))
         label = np.zeros((4 if surcharge else 2, len(graph.parent)), np.int64)
         if surcharge:
@@ -115,14 +118,13 @@ class Planner:
         else:
             # Near segments have near numbers, so in this order a search finds the last one's arcs still in the cache.
             steps = find_routes(graph, origins, destinations, np.argsort(origins.segment[:, 0]), label, routes)
-        counts, segment = routes.stop - routes.start, steps[ranges(routes.start, routes.stop)[1]]
+        counts, (ptr, driven), rows = routes.stop - routes.start, ranges(routes.start, routes.stop), np.arange(count)
 
-        chosen = np.arange(2 * count).reshape(2, count), routes.slots
-        start, end = found.fraction[chosen]
-        end = np.where(counts == 1, np.maximum(start, end), end)
-        snap_m = np.where(counts > 0, found.distance_m[chosen].max(axis=0), np.nan)
-        status = pair_status(found.status[:count], found.status[count:], counts > 0)
-        return counts, segment, start, end, status, snap_m
+        left, reached = (rows, routes.slots[0]), (rows, routes.slots[1])
+        start, end = first.fraction[left], last.fraction[reached]
+        paths = Paths(ptr, steps[driven], start, np.where(counts == 1, np.maximum(start, end), end))
+        snap_m = np.where(counts > 0, np.maximum(first.distance_m[left], last.distance_m[reached]), np.nan)
+        return Routes(self.past_the_junction(paths), pair_status(first.status, last.status, counts > 0), snap_m)
 
 
 def pair_status(origin: Array, destination: Array, has_route: Array) -> Array:

@@ -45,6 +45,9 @@ class Candidates(NamedTuple):
     status: Array  # uint8 [points]
     under_way: Array  # bool [points]
 
+    def take(self, rows: Array | slice) -> "Candidates":
+        return Candidates(*(part[rows] for part in self))
+
 
 @dataclass(frozen=True, eq=False)
 class Snapper:
@@ -80,6 +83,12 @@ class Snapper:
 
         status = np.where(on_map, Status.OK, np.where(valid, Status.OFF_MAP, Status.BAD_COORDINATES))
         return Candidates(segment, fraction, distance_m, last_resort, status.astype(np.uint8), under_way)
+
+    def both_ends(self, ends: Array, starts: Starts | None = None) -> tuple[Candidates, Candidates]:
+        """Of the origins and of the destinations. `ends` are [routes, 4], as `ENDS`."""
+        count, (lat, lon) = len(ends), np.concatenate([ends[:, :2], ends[:, 2:]], dtype=np.float64).T
+        found = self.candidates(lat, lon, starts and Starts(*map(np.append, starts, Starts.at_rest(count))))
+        return found.take(slice(count)), found.take(slice(count, None))
 
     def _nearest(self, roads: Index, x: Array, y: Array) -> Nearby:
         """Most points are beside a road, and their whole window lies within a small radius that is quick to search."""

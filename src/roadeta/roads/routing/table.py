@@ -28,8 +28,7 @@ class Legs(NamedTuple):
     snap_m: Array  # [legs]
 
     def followed_by(self, more: "Legs") -> "Legs":
-        ptr = np.append(self.paths.ptr, more.paths.ptr[1:] + self.paths.ptr[-1])
-        paths = Paths(ptr, *(np.append(*both) for both in zip(self.paths[1:], more.paths[1:], strict=True)))
+        paths = Paths.joined([self.paths, more.paths])
         return Legs(paths, np.append(self.place, more.place), np.append(self.snap_m, more.snap_m))
 
 
