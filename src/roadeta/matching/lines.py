@@ -77,7 +77,7 @@ def from_geometries(column: pl.Series) -> Lines:
 def from_polylines(column: pl.Series, centre: tuple[float, float]) -> Lines:
     """From encoded polylines. Each has five digits or six, whichever starts it nearer to the map's `centre`."""
     text = np.frombuffer(column.str.join().item().encode(), np.uint8)
-    ptr, values = _decode(pointers(column.str.len_bytes().to_numpy()), text)
+    ptr, values = decode_polylines(pointers(column.str.len_bytes().to_numpy()), text)
     found = np.diff(ptr) > 0
     first = values[ptr[:-1][found]]
     five, six = (np.hypot(*(first / scale - centre).T) for scale in (1e5, 1e6))
@@ -209,7 +209,7 @@ def _matcher(network: Network) -> Matcher:
 
 
 @njit(cache=True, nogil=True)
-def _decode(text_ptr: Array, text: Array) -> tuple[Array, Array]:
+def decode_polylines(text_ptr: Array, text: Array) -> tuple[Array, Array]:
     """Whole-number latitudes and longitudes. Each is a change from the last, five bits to a character."""
     ptr, values = np.zeros(len(text_ptr), np.int64), np.empty(len(text), np.int64)
     for line in range(len(text_ptr) - 1):

@@ -25,6 +25,7 @@ OUTLIER = 10.0
 SLACK_S = 20.0
 BEAM_S = 180.0
 HUBER = 2.0  # in GPS errors: farther out, the score grows in a straight line
+REACH_ERRORS = 3.0  # a fix with a stated error is looked for this many errors away, if that is beyond `radius_m`
 WRONG_HEADING = 3.0  # the score of driving against a reported heading; bounded, since headings can be stale
 
 
@@ -60,13 +61,17 @@ class Matcher:
         self._graph, self._index = build_graph(network), network.index
         self._cache = empty_cache(self._graph, settings.cache_mb << 20)
 
-    def match(self, stays: Stays, *, causal: bool = False) -> Moves:
-        """The best path through each trace or, if `causal`, each stay's best move given only the stays up to it."""
+    def match(self, stays: Stays, *, causal: bool = False, error_m: Array | None = None) -> Moves:
+        """The best path through each trace or, if `causal`, each stay's best move given only the stays up to it.
+
+        `error_m` is each stay's own GPS error, in place of that of the settings.
+        """
         bounds = np.append(np.flatnonzero(stays.first), len(stays.x))
 
         def match_block(low: int, high: int) -> Moves:
             start, stop = bounds[np.searchsorted(bounds, [low, high])]
-            moves = self._match_block(Stays(*(column[start:stop] for column in stays)), causal)
+            own_m = None if error_m is None else error_m[start:stop]
+            moves = self._match_block(Stays(*(column[start:stop] for column in stays)), causal, own_m)
             return moves._replace(stay=moves.stay + start, origin=np.where(moves.origin < 0, -1, moves.origin + start))
 
         stay, origin, follows, paths = zip(*map_blocks(match_block, len(stays.x), BLOCK_STAYS), strict=True)
@@ -90,8 +95,8 @@ class Matcher:
         ptr, segment, start, end = trellis.paths
         return _moves(states, chosen, Paths(np.append(ptr[stay], ptr[-1]), segment, start[stay], end[stay]))
 
-    def _match_block(self, stays: Stays, causal: bool) -> Moves:
-        states, cache = self._forward(stays, causal, Recalled(np.full(len(stays.x), -1), _empty_states(0)))
+    def _match_block(self, stays: Stays, causal: bool, error_m: Array | None) -> Moves:
+        states, cache = self._forward(stays, causal, Recalled(np.full(len(stays.x), -1), _empty_states(0)), error_m)
         if causal:
             chosen = _best_states(states)
         else:
@@ -107,7 +112,9 @@ class Matcher:
         source = np.where(states.back[chosen] < 0, chosen, states.back[chosen])
         return Paths(ptr, steps[: ptr[-1]].copy(), states.fraction[source], states.fraction[chosen])
 
-    def _forward(self, stays: Stays, causal: bool, recalled: Recalled) -> tuple[States, Cache]:
+    def _forward(
+        self, stays: Stays, causal: bool, recalled: Recalled, error_m: Array | None = None
+    ) -> tuple[States, Cache]:
         """The states, and a cache that holds the rows of all their moves but the recalled ones."""
         rules = Rules(
             max_gap_s=float(self.settings.max_gap_s),
@@ -120,7 +127,7 @@ class Matcher:
             rewind=not causal,
         )
         states, cache, size_bytes = _empty_states(len(stays.x)), self._cache, self.settings.cache_mb << 20
-        candidates = self._candidates(stays, recalled.stay < 0)
+        candidates = self._candidates(stays, recalled.stay < 0, error_m)
         while True:
             try:
                 forward(self._graph, cache, empty_scratch(self._graph), rules, stays, candidates, recalled, states)
@@ -132,11 +139,15 @@ class Matcher:
                     size_bytes *= 2
                 cache = self._cache
 
-    def _candidates(self, stays: Stays, wanted: Array) -> Candidates:
+    def _candidates(self, stays: Stays, wanted: Array, error_m: Array | None) -> Candidates:
         """The nearest segments, scored by a bell curve with heavy tails, and by heading where there is one."""
         heading = stays.heading[wanted]
-        found = nearby(self._index, stays.x[wanted], stays.y[wanted], self.settings.radius_m, CANDIDATES)
-        errors = found.distance_m / np.float32(self.settings.gps_error_m)
+        own_m = np.float32(self.settings.gps_error_m) if error_m is None else error_m[wanted, None].astype(np.float32)
+        radius_m = np.maximum(self.settings.radius_m, 0 if error_m is None else REACH_ERRORS * own_m)
+        found = nearby(self._index, stays.x[wanted], stays.y[wanted], radius_m.max(initial=0), CANDIDATES)
+        if error_m is not None:
+            found.segment[found.distance_m > radius_m] = -1
+        errors = found.distance_m / own_m
         capped = np.minimum(errors, np.float32(HUBER))
         score = capped * (errors - capped / 2)
         rows = np.flatnonzero(~np.isnan(heading))

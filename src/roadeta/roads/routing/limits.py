@@ -1,0 +1,88 @@
+"""Snapping under a caller's limits on the direction of each point's road, and on how far off it may be."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from roadeta.core.arrays import Array, find_sorted
+from roadeta.core.status import Status
+from roadeta.roads import earth
+from roadeta.roads.index import Nearby, nearby
+from roadeta.roads.network import Network
+from roadeta.roads.routing.snap import Candidates, Snapper, Starts
+
+SEARCHED = 256  # the nearest segments, among which one must meet the limits: a few blocks of a city
+APART_DEGREES = 1e-11  # a micrometre
+
+
+class Limits(NamedTuple):
+    """[points]"""
+
+    bearing: Array  # degrees clockwise from north
+    tolerance: Array  # degrees either way; 180 allows any
+    radius_m: Array
+
+    def take(self, rows: Array) -> "Limits":
+        return Limits(*(values[rows] for values in self))
+
+    def allow(self, network: Network, found: Nearby) -> Array:
+        """bool [points, segments]"""
+        bearing = np.rint(np.degrees(network.bearings(found.segment.clip(0), found.fraction)))
+        on_course = np.abs(earth.wrap_degrees(bearing - self.bearing[:, None])) <= self.tolerance[:, None]
+        return (found.segment >= 0) & on_course & (found.distance_m <= self.radius_m[:, None])
+
+
+def nearest_open(snapper: Snapper, places: Array, limits: Limits | None, count: int = SEARCHED) -> Nearby:
+    """The roads that a route may use, motorways included, near each place and within its limits."""
+    network = snapper.network
+    found = nearby(network.index, *network.project(*places.T), snapper.settings.max_snap_m, SEARCHED)
+    allowed = (limits.allow(network, found) if limits else found.segment >= 0) & ~network.closed[found.segment]
+    return _kept(found, allowed, _allowed_first(allowed)[:, :count])
+
+
+@dataclass(frozen=True, eq=False)
+class LimitedSnapper(Snapper):
+    """Knows its points by their positions, so it can stand in for the `plain` one in any planner."""
+
+    plain: Snapper
+    position: Array  # complex, ascending: latitude and longitude
+    limits: Limits
+
+    @classmethod
+    def of(cls, plain: Snapper, places: Array, limits: Limits) -> tuple["LimitedSnapper", Array]:
+        """Also the places to ask it about. Any that coincide are moved apart, since their limits may differ."""
+        places = places.copy()
+        _, first = np.unique(places[:, 0] + 1j * places[:, 1], return_index=True)
+        repeats = np.delete(np.arange(len(places)), first)
+        places[repeats, 0] -= np.copysign(APART_DEGREES * repeats, places[repeats, 0])
+        order = np.argsort(position := places[:, 0] + 1j * places[:, 1])
+        return cls(plain.network, plain.mainland, plain.settings, plain, position[order], limits.take(order)), places
+
+    def candidates(self, lat: Array, lon: Array, starts: Starts | None = None) -> Candidates:
+        """The usual ones that meet the limits or, if none does, the nearest roads that do."""
+        usual = self.plain.candidates(lat, lon, starts)
+        limits = self.limits.take(find_sorted(self.position, lat + 1j * lon))
+        found = Nearby(usual.segment, usual.fraction, usual.distance_m)
+        allowed = limits.allow(self.network, found)
+        order = _allowed_first(allowed)
+        found, last_resort = _kept(found, allowed, order), np.take_along_axis(usual.last_resort, order, 1)
+        if len(rows := np.flatnonzero(found.segment[:, 0] < 0)):
+            places = np.column_stack([lat[rows], lon[rows]])
+            farther = nearest_open(self, places, limits.take(rows), order.shape[1])
+            farther.segment[farther.distance_m > farther.distance_m[:, :1] + self.settings.snap_window_m] = -1
+            for part, other in zip(found, farther, strict=True):
+                part[rows] = other
+            last_resort[rows] = False
+        status = np.where(found.segment[:, 0] >= 0, Status.OK, Status.OFF_MAP).astype(np.uint8)
+        return Candidates(*found, last_resort, status, usual.under_way)
+
+
+def _allowed_first(allowed: Array) -> Array:
+    return np.argsort(~allowed, axis=1, kind="stable")
+
+
+def _kept(found: Nearby, allowed: Array, order: Array) -> Nearby:
+    segment = np.where(allowed, found.segment, np.int32(-1))
+    distance_m = np.where(allowed, found.distance_m, np.float32(np.inf))
+    return Nearby(*(np.take_along_axis(values, order, 1) for values in (segment, found.fraction, distance_m)))
