@@ -19,6 +19,7 @@ from roadeta.registry.signature import LISTED, signature
 
 _PACKAGE = Path(__file__).parents[1]
 _NOT_FOR_SCORING = {"citiespy", "jinja2", "osmium", "osmnx", "ray", "rich", "typer", "tzfpy", "xlsxwriter"}
+_NOT_FOR_SCORING |= {"httptools", "orjson", "prometheus-client", "uvicorn", "uvloop"}
 
 
 def write_package(model: TrainedModel, fingerprints: dict[date, str], folder: Path) -> None:

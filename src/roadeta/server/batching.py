@@ -10,23 +10,22 @@ from roadeta.server.served import Served
 
 # Answers some items from one version, in order. A result that is an exception fails its own item alone.
 Work = Callable[[Served, list[Any]], Sequence[Any]]
-Batches = dict[Work, tuple[list[Any], list[asyncio.Future[Any]]]]
+Batches = dict[tuple[Work, Served], tuple[list[Any], list[asyncio.Future[Any]]]]
 
 
 class Batcher:
     """One thread does the work, so that the event loop goes on reading and writing meanwhile."""
 
-    def __init__(self, current: Callable[[], Served]) -> None:
-        self._current, self._loop = current, asyncio.get_running_loop()
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop, self._is_busy = loop, False
         self._waiting: Batches = {}
-        self._is_busy = False
         self._inbox: SimpleQueue[Batches | None] = SimpleQueue()
         Thread(target=self._work, name="batches", daemon=True).start()
 
-    def submit(self, work: Work, item: Any) -> asyncio.Future[Any]:
-        """Items whose `work` is equal go into one call."""
-        if (batch := self._waiting.get(work)) is None:
-            batch = self._waiting[work] = [], []
+    def submit(self, work: Work, served: Served, item: Any) -> asyncio.Future[Any]:
+        """Items whose `work` is equal, and that are for one version, go into one call."""
+        if (batch := self._waiting.get((work, served))) is None:
+            batch = self._waiting[work, served] = [], []
         batch[0].append(item)
         batch[1].append(future := self._loop.create_future())
         if not self._is_busy:
@@ -45,7 +44,7 @@ class Batcher:
 
     def _work(self) -> None:
         while (batches := self._inbox.get()) is not None:
-            done = [(futures, _results(work, self._current(), items)) for work, (items, futures) in batches.items()]
+            done = [(futures, _results(*key, items)) for key, (items, futures) in batches.items()]
             if not self._loop.is_closed():
                 self._loop.call_soon_threadsafe(self._deliver, done)
 

@@ -18,6 +18,7 @@ PREFLIGHT: Headers = (
     (b"access-control-allow-headers", b"authorization, content-type"),
     (b"access-control-max-age", b"600"),
 )
+_SHARED = (b"vary", b"origin"), (b"access-control-expose-headers", b"x-roadeta-version")
 _HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+?)\.?)(?::\d*)?")
 _TOKEN_IN_QUERY = re.compile(rb"(?:^|&)token=([^&]*)")
 
@@ -51,7 +52,7 @@ class Guard:
             return ()
         if origin not in self._origins and b"*" not in self._origins:
             raise HttpError(403, "Forbidden", "Pages of that origin may not call. List it in server.origins.")
-        return (b"access-control-allow-origin", origin), (b"vary", b"origin")
+        return (b"access-control-allow-origin", origin), *_SHARED
 
     def authorise(self, request: Request) -> None:
         """OSRM's clients can seldom add a header, so the token may also be a parameter, which is then taken out."""

@@ -1,6 +1,8 @@
 """Requests, responses and refusals, as little above ASGI as will do: a framework costs more than scoring a route."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -12,6 +14,8 @@ Send = Callable[[Scope], Awaitable[None]]
 Headers = tuple[tuple[bytes, bytes], ...]
 
 JSON = b"application/json"
+UPLOAD_S = 60
+FULL_BODIES = 16  # so many of the largest size may be in memory at once
 
 
 class Response(NamedTuple):
@@ -33,11 +37,20 @@ class HttpError(Exception):
         return json_response({"code": self.code, "message": str(self)}, self.status)._replace(headers=self.headers)
 
 
-class Request:
-    __slots__ = ("_max_bytes", "_receive", "method", "path", "query", "scope")
+@dataclass
+class Allowance:
+    """The bytes that one body may have, and that those of all the requests being answered have together."""
 
-    def __init__(self, scope: Scope, receive: Receive, max_bytes: int) -> None:
-        self.scope, self._receive, self._max_bytes = scope, receive, max_bytes
+    each: int
+    held: int = 0
+
+
+class Request:
+    __slots__ = ("_allowance", "_receive", "method", "path", "query", "scope", "size")
+
+    def __init__(self, scope: Scope, receive: Receive, allowance: Allowance) -> None:
+        self.scope, self._receive, self._allowance = scope, receive, allowance
+        self.size = 0  # of the body so far, which the allowance holds until the request has been answered
         self.method: str = scope["method"]
         self.path: str = scope["path"]  # with its escapes undone
         self.query: bytes = scope["query_string"]  # as it was sent, but for any token
@@ -51,16 +64,22 @@ class Request:
 
     async def body(self) -> bytes:
         """Refused as soon as it is known to be too large."""
-        size, chunks, more = 0, [], True
+        allowance, chunks, more = self._allowance, [], True
         declared = int(self.header(b"content-length") or 0)
-        while more and max(size, declared) <= self._max_bytes:
-            message = await self._receive()
-            if message["type"] == "http.disconnect":
-                raise HttpError(400, "Incomplete", "The connection closed before the body had come.")
-            chunks.append(message["body"])
-            size, more = size + len(message["body"]), message["more_body"]
-        if max(size, declared) > self._max_bytes:
-            raise too_big(f"The body is over {self._max_bytes:,} bytes", "max_body_mb")
+        try:
+            async with asyncio.timeout(UPLOAD_S):
+                while more and max(self.size, declared) <= allowance.each:
+                    if (message := await self._receive())["type"] == "http.disconnect":
+                        raise HttpError(400, "Incomplete", "The connection closed before the body had come.")
+                    chunks.append(chunk := message["body"])
+                    self.size, more = self.size + len(chunk), message["more_body"]
+                    allowance.held += len(chunk)
+                    if more and allowance.held > FULL_BODIES * allowance.each:
+                        raise busy("Too many large requests are being answered.")
+        except TimeoutError:
+            raise HttpError(408, "Timeout", f"The body took over {UPLOAD_S} s to come.") from None
+        if max(self.size, declared) > allowance.each:
+            raise too_big(f"The body is over {allowance.each:,} bytes", "max_body_mb")
         return b"".join(chunks)
 
 
@@ -74,6 +93,11 @@ def parse_json(body: bytes) -> Any:
         return from_json(body)
     except ValueError as error:
         raise invalid(f"The body is not JSON: {error}.") from None
+
+
+def plainly(message: object) -> str:
+    """One of the reader's, which takes a request's rows for a frame."""
+    return str(message).replace("The frame", "The request")
 
 
 def invalid(message: str) -> HttpError:

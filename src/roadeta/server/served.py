@@ -26,6 +26,11 @@ class Served:
     def zone(self) -> str:
         return self.settings.timezone or self.model.zone
 
+    @property
+    def version(self) -> str:
+        """Empty for a model that was never registered."""
+        return self.model.version
+
     @cached_property
     def attributes(self) -> dict[str, str | None]:
         """The value of each for a question that names none, as in a matrix."""

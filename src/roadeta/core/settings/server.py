@@ -20,6 +20,10 @@ class ServerSettings(Section):
     """A larger request gets 413."""
     max_rows: int = Field(10_000, ge=1)
     """The most queries or stops in one request."""
+    max_live_rows: int = Field(200_000, ge=1)
+    """The most rows in one request to `/live`."""
+    max_pairs: int = Field(1_000_000, ge=1)
+    """The most rows in an answer of `/matrix`."""
     max_coordinates: int = Field(2_000, ge=2)
     """The most coordinates in one request of OSRM's, and the most places on either side of a matrix."""
     max_queue: int = Field(1_024, ge=1)

@@ -1,0 +1,1 @@
+"""Our own endpoints. Each is `async def name(service, request) -> Response`."""
