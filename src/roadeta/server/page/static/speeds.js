@@ -5,9 +5,7 @@ import { element, press, say } from "./elements.js";
 import { SLOW_TO_FAST, bandOf, showLegend, speedBounds } from "./map_controls.js";
 import { unpack } from "./road_map.js";
 
-const CHANGE = {
-  colours: ["#45b8dd", "#5b6878", "#f9d65c", "#f9a03f", "#f3722c", "#e5383b"], bounds: [-10, 10, 25, 50, 100], unit: "% longer",
-};
+const CHANGE = { colours: ["#45b8dd", "#5b6878", "#f9d65c", "#f3722c", "#e5383b"], bounds: [-10, 10, 25, 50], unit: "% longer" };
 
 export class Speeds {
   #map; #roads; #kmh; #usualKmh; #driven; #bounds;

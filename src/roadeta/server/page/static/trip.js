@@ -12,11 +12,12 @@ const FAILURES = {
   closed: "Closures leave no way between the points.",
 };
 
+/** With spaces at which no line breaks. */
 function spoken(seconds) {
   const minutes = Math.round(seconds / 60), whole = Math.round(seconds);
-  if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
-  if (minutes >= 20) return `${minutes} min`;
-  return whole < 60 ? `${whole} s` : `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  if (minutes >= 60) return `${Math.floor(minutes / 60)}\xa0h\xa0${minutes % 60}\xa0min`;
+  if (minutes >= 20) return `${minutes}\xa0min`;
+  return whole < 60 ? `${whole}\xa0s` : `${Math.floor(whole / 60)}\xa0min\xa0${whole % 60}\xa0s`;
 }
 
 function partRow(name, { part, length_m, usual_s, mean_s }) {
@@ -68,7 +69,7 @@ export class Trip {
     const chosen = [...element("attributes").querySelectorAll("select")].map(({ name, value }) => [name, value || null]);
     const query = {
       ...Object.fromEntries(chosen),
-      id: "map", depart_at: "now", origin_lat: from.lat, origin_lon: from.lon, dest_lat: to.lat, dest_lon: to.lon,
+      origin_lat: from.lat, origin_lon: from.lon, dest_lat: to.lat, dest_lon: to.lon,
     };
     const [eta] = await ask("POST", "eta?geometry=true&explain=true", [query]);
     if (asked === this.#asked) this.#show(eta);
