@@ -13,6 +13,7 @@ from roadeta.roads.network import Network
 
 SLIVER_M = 0.05  # less than six decimals of a degree can tell
 SCREEN_PIXELS = (1024, 640)  # a simplified line is within a pixel of the full one, when it fills such a screen
+LEAST_PIXEL_DEGREES = 5e-6  # half a metre, as at a web map's zoom 18
 _SHIFTS = 5 * np.arange(7)  # five bits to a character: enough for 360 degrees with six decimals
 
 
@@ -82,6 +83,6 @@ def encode_polyline(positions: Array, digits: int) -> str:
 def simplified(positions: Array) -> Array:
     scale = np.array([max(np.cos(np.radians(positions[0, 1])), 0.01), 1])
     flat = positions * scale
-    pixel = (np.ptp(flat, axis=0) / SCREEN_PIXELS).max()
+    pixel = (np.ptp(flat, axis=0) / SCREEN_PIXELS).max(initial=LEAST_PIXEL_DEGREES)
     kept = shapely.get_coordinates(shapely.simplify(shapely.linestrings(flat), pixel, preserve_topology=False))
     return kept / scale if len(kept) > 1 else positions

@@ -44,8 +44,7 @@ _ANSWERS = {
 def _parameter(name: str, option: Option) -> dict[str, Any]:
     """JSON Schema's patterns have no possessive quantifiers."""
     pattern = option.pattern.replace(NUMBER, r"[0-9]+(?:\.[0-9]+)?")
-    is_choice = pattern.replace("|", "_").isidentifier()
-    schema = {"type": "string"} | ({"enum": pattern.split("|")} if is_choice else {"pattern": f"^(?:{pattern})$"})
+    schema = {"type": "string"} | ({"enum": option.choices} if option.choices else {"pattern": f"^(?:{pattern})$"})
     return {"name": name, "in": "query", "description": option.help, "schema": schema}
 
 

@@ -75,6 +75,12 @@ class Option(NamedTuple):
     read: Callable[[str], Any]
     help: str
 
+    @property
+    def choices(self) -> list[str]:
+        """Its values, if it has only a few."""
+        values = self.pattern.split("|")
+        return values if all(map(str.isidentifier, values)) else []
+
 
 def _each(element: str, separator: str = ";") -> str:
     return f"(?:{element})(?:{separator}(?:{element}))*"
@@ -127,7 +133,7 @@ OPTIONS = [
     ("snapping", Option(ALL, "default", str, "Only default.")),
     ("generate_hints", _flag(ALL, "Whether waypoints have a hint, which is always empty.")),
     ("skip_waypoints", _flag(ALL, "Leave out the waypoints.")),
-    ("alternatives", Option(ALL[:1], f"true|false|{_WHOLE}", str, "The protocol promises none, and none is found.")),
+    ("alternatives", Option(ALL[:1], f"true|false|{_WHOLE}", str, "true, false or a number. None is ever found.")),
     ("continue_straight", Option(ALL[:1], "default|true|false", str, "With via points, only default or false.")),
     ("en_route", _flag(ALL[:2], "The vehicle is under way at the first coordinate, or at each of the sources.")),
     ("steps", _flag(_DRAWN, "Add the manoeuvres of each leg.")),
@@ -135,15 +141,23 @@ OPTIONS = [
     ("overview", Option(_DRAWN, "simplified|full|false|by_legs", str, "The line of the whole route.")),
     (
         "annotations",
-        Option(_DRAWN, f"true|false|{_each('|'.join(ANNOTATIONS), ',')}", _annotations, "Add these for each leg."),
+        Option(
+            _DRAWN,
+            f"true|false|{_each('|'.join(ANNOTATIONS), ',')}",
+            _annotations,
+            f"true, false, or any of {','.join(ANNOTATIONS)}.",
+        ),
     ),
-    ("waypoints", Option(_DRAWN, _each(_WHOLE), _integers, "The coordinates at which legs begin and end.")),
-    ("annotations", Option(_TABLE, _each("duration|distance", ","), _annotations, "The tables to give.")),
-    ("sources", Option(_TABLE, f"all|{_each(_WHOLE)}", _integers, "The coordinates of the rows.")),
-    ("destinations", Option(_TABLE, f"all|{_each(_WHOLE)}", _integers, "The coordinates of the columns.")),
+    ("waypoints", Option(_DRAWN, _each(_WHOLE), _integers, "The numbers of the coordinates that bound legs.")),
+    ("annotations", Option(_TABLE, _each("duration|distance", ","), _annotations, "duration, distance or both.")),
+    ("sources", Option(_TABLE, f"all|{_each(_WHOLE)}", _integers, "The numbers of the rows' coordinates, or all.")),
+    (
+        "destinations",
+        Option(_TABLE, f"all|{_each(_WHOLE)}", _integers, "The numbers of the columns' coordinates, or all."),
+    ),
     ("fallback_speed", Option(_TABLE, NUMBER, _factor, "Metres a second, in a straight line, where no route is.")),
     ("fallback_coordinate", Option(_TABLE, "input|snapped", str, "The ends of that straight line.")),
-    ("scale_factor", Option(_TABLE, NUMBER, _factor, "Multiplies the durations.")),
+    ("scale_factor", Option(_TABLE, NUMBER, _factor, "A number that multiplies the durations.")),
     ("number", Option(("nearest",), _WHOLE, int, "How many roads to give.")),
     ("timestamps", Option(_MATCH, _each(_WHOLE), _integers, "For each coordinate: Unix seconds.")),
     ("gaps", Option(_MATCH, "split", str, "Only split.")),
@@ -172,7 +186,8 @@ def read_options(service: str, query: bytes, zone: str, attributes: Attributes) 
         elif name in UNSUPPORTED:
             raise refusal("InvalidValue", UNSUPPORTED[name])
         elif option:
-            raise refusal("InvalidQuery", f"{name}={text[:40]} is malformed. It must match {_shown(option)}")
+            wanted = f"It is one of {', '.join(option.choices)}." if option.choices else option.help
+            raise refusal("InvalidQuery", f"{name}={text[:40]} is malformed. {wanted}")
         elif name == "bearings":
             raise refusal("InvalidValue", NO_BEARINGS)
         elif name in attributes.values and service in _TIMED:
@@ -181,10 +196,6 @@ def read_options(service: str, query: bytes, zone: str, attributes: Attributes) 
             names = ", ".join([*known, *(attributes.values if service in _TIMED else ())])
             raise refusal("InvalidQuery", f"{service} has no option {name[:40]!r}. It has: {names}.")
     return options
-
-
-def _shown(option: Option) -> str:
-    return option.pattern.replace(NUMBER, "NUMBER").replace(_WHOLE, "INTEGER").replace("?:", "")
 
 
 def _time(text: str, zone: str) -> float | None:

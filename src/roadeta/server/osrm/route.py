@@ -96,7 +96,8 @@ def _pairs(
     numbers = route_numbers(times.mean_s, found.answers.distance_m, [times.quantile(level) for level in RANGE.values()])
     outer = np.append(paths.segment, 0)[np.array([paths.ptr[:-1], paths.ptr[1:] - 1]).T.ravel()]
     waypoints = waypoints_of(network, places, ends_of_paths(paths, network).reshape(-1, 2), outer)
-    step_s = step_seconds(model, found) if any(options.needs_lines for options in each) else np.zeros(0)
+    is_divided = any(options.steps or options.annotations for options in each)
+    step_s = step_seconds(model, found) if is_divided else np.zeros(len(paths.segment))
     responses: list[Response | HttpError] = []
     for row, (options, status, own) in enumerate(zip(each, found.answers.status.tolist(), numbers, strict=True)):
         if status:
