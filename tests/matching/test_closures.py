@@ -70,6 +70,7 @@ def test_two_nodes_shut_one_way(town):
         {"geometry": "POLYGON ((52.5 13.4, 52.6 13.4, 52.6 13.5, 52.5 13.4))"},
         {"link_id": "7"},
         {"from_node": node_id("A"), "to_node": 1},
+        {"from_node": node_id("B"), "to_node": node_id("B")},
     ],
 )
 def test_one_that_matches_no_road_is_named(town, row):

@@ -65,6 +65,8 @@ def test_a_route_does_not_depend_on_the_order_of_rows_or_on_other_routes(predict
     [
         ({"lat": at_stop(2, 0.0).otherwise("lat")}, ["ok", "ok", "off_map", "broken_route"]),
         ({"service_s": at_stop(2, -5)}, ["ok", "ok", "bad_time", "broken_route"]),
+        ({"service_s": at_stop(2, 1e12)}, ["ok", "ok", "bad_time", "broken_route"]),
+        ({"travel_s": at_stop(2, 1e300)}, ["ok", "ok", "bad_time", "broken_route"]),
         ({"not_before": at_stop(1, pl.lit("noonish"))}, ["ok", "bad_time", "broken_route", "broken_route"]),
         ({"depart_at": None}, ["bad_time", *["broken_route"] * 3]),
         ({"sequence": pl.col("sequence").clip(0, 2)}, ["broken_route"] * 4),

@@ -293,6 +293,11 @@ class Estimator:
         graph, is_timetabled = self.traffic.graph, timetabled(self.timetable.network)
         return RoadTables(**arrays, node=np.where(is_timetabled, -1, graph.node), fed=graph.fed[graph.node])
 
+    @cached_property
+    def tables_for_mean(self) -> RoadTables:
+        """With the state as the mean alone reads it, for a matrix."""
+        return self.tables._replace(state=self.gnn.head.for_mean(self.roads.state).detach().numpy())
+
     def _kept_clocks(self, clocks: Array, combinations: Array) -> tuple[Array, Array]:
         """The mix and the state of each of these: a moment, plus `MOMENTS` times a row of `combinations`."""
         if (found := self._clocks.get(key := (clocks.tobytes(), combinations.tobytes()))) is None:

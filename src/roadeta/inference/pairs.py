@@ -37,18 +37,13 @@ class Origins(NamedTuple):
 
 @inference()
 def pair_times(
-    estimator: Estimator,
-    table: Table,
-    origins: Origins,
-    destinations: Array,
-    departure: Departure,
-    wanted: Array | bool = True,
+    estimator: Estimator, table: Table, origins: Origins, destinations: Array, departure: Departure
 ) -> tuple[Array, Array]:
-    """Seconds and metres, as [destinations, origins], NaN where there is no route or none is `wanted`."""
-    answered = (table.status == Status.OK) & wanted
+    """Seconds and metres, as [destinations, origins], NaN where there is no route."""
+    answered = table.status == Status.OK
     mean_s, distance_m = np.full((2, answered.size), np.nan)
     network, gnn, no_steps = estimator.timetable.network, estimator.gnn, np.zeros(0, np.float32)
-    tables = estimator.tables._replace(state=gnn.head.for_mean(estimator.roads.state).numpy())
+    tables = estimator.tables_for_mean
     first, second = (
         Steps(paths.ptr, paths.segment, network.turns_along(paths), paths.fractions())
         for paths in (table.first.paths, table.second.paths)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadeta.core.arrays import Array, row_sums
+from roadeta.core.arrays import Array
 from roadeta.core.calendar import SLOT_S
 from roadeta.core.paths import Paths
 from roadeta.inference.estimator import NODE_STATES_AT_ONCE, Estimator
@@ -33,8 +33,11 @@ class Slowdowns(NamedTuple):
 
     def met_by(self, paths: Paths) -> Array:
         """bool [paths]: those that drive a slow road. There is a `row` for each, or one for all."""
-        row = self.row if len(self.row) == 1 else np.repeat(self.row, np.diff(paths.ptr))
-        return (row_sums(self.excess[row, self.node.take(paths.segment)], paths.ptr) > 0) & (self.row >= 0)
+        (step,) = self.excess.any(0).take(self.node.take(paths.segment)).nonzero()
+        path, met = paths.owner_of(step), np.zeros(len(paths.start), bool)
+        row = self.row if len(self.row) == 1 else self.row[path]
+        met[path[(self.excess[row, self.node[paths.segment[step]]] > 0) & (row >= 0)]] = True
+        return met
 
 
 def steered_share(snapshot: Array, depart_at: Array) -> Array:

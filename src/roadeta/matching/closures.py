@@ -31,6 +31,7 @@ def match_closures(table: pl.DataFrame, network: Network) -> Closures:
         raise InputError(f"{table.height:,} closures are over the limit of {MAX_CLOSURES:,}. Leave out the past ones.")
     table = table.with_columns(row=pl.int_range(pl.len()))
     found = pl.concat([pl.DataFrame(schema=STRETCH), *_stretches(table, network)], how="vertical_relaxed")
+    found = found.filter(pl.col("end") > pl.col("start"))
     _refuse_unmatched(table.filter(~pl.col("row").is_in(found["row"].implode()))["id"])
     columns = found.join(table, on="row", maintain_order="left").sort("segment", maintain_order=True)
     columns = columns.select(

@@ -21,6 +21,7 @@ from roadeta.inference.slowdowns import find_slowdowns, steered_share, way_round
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.roads.hashing import vehicle_keys
+from roadeta.roads.routing.planner import Planner
 from roadeta.roads.routing.snap import Starts
 from roadeta.roads.routing.table import Table, plan_table
 from roadeta.scoring.answers import Questions, answer, starts_of
@@ -113,13 +114,13 @@ class _Tile:
     def __init__(self, model: TrainedModel, origins: pl.DataFrame, destinations: Array) -> None:
         self.model, self.origins, self.destinations = model, origins, destinations
         starts = starts_of(origins) or Starts.at_rest(origins.height)
-        self._places = places = Origins(
-            origins.select("lat", "lon").to_numpy(), starts.under_way, vehicle_keys(origins)
-        )
-        # Times that share a planner share their routes.
-        self._table = lru_cache(2)(
-            lambda planner: plan_table(planner, *places.position.T, *destinations.T, origin_starts=starts)
-        )
+        position = np.column_stack([origins[name].to_numpy() for name in ("lat", "lon")])
+        self._places = Origins(position, starts.under_way, vehicle_keys(origins))
+
+        def plan(planner: Planner, wanted: Array | None = None) -> Table:
+            return plan_table(planner, *position.T, *destinations.T, origin_starts=starts, wanted=wanted)
+
+        self._plan, self._table = plan, lru_cache(2)(plan)  # times that share a planner share their routes
 
     def cells(self, conditions: Conditions) -> Cells:
         """What `score` gives. It is asked, pair by pair, about those whose times are no sum along a table's legs."""
@@ -145,21 +146,22 @@ class _Tile:
         share = steered_share(snapshot, np.array([at]))[0]
         slowdowns = find_slowdowns(model.estimator, store, snapshot, model.codes.default_codes) if share else None
         if slowdowns and (steered := usual.either_leg(slowdowns.met_by)).any():
-            tables.append(self._table(model.planning.planner_at(at, int(band[0]), slowdowns)))
-            round_s, round_m = self._times(tables[1], conditions, steered)
+            tables.append(self._plan(model.planning.planner_at(at, int(band[0]), slowdowns), steered))
+            round_s, round_m = self._times(tables[1], conditions)
             blind = conditions._replace(store=LiveStore())
-            round_s *= way_round_factor(*(self._times(table, blind, steered)[0] for table in tables))
-            cells.blend(Cells(usual.status, round_s, round_m), share)
-            np.copyto(cells.distance_m, round_m, where=steered)
+            blind_s = (self._times(table, blind)[0][steered] for table in (usual.only(steered), tables[1]))
+            own = Cells(*(values[steered] for values in cells))
+            own.blend(Cells(own.status, round_s[steered] * way_round_factor(*blind_s), round_m[steered]), share)
+            cells.mean_s[steered], cells.distance_m[steered] = own.mean_s, round_m[steered]
         if closures := model.planning.closures:
             closures = closures.during(at, at + LATE * np.nanmax(cells.mean_s, initial=0) + LATE_S)
             for table in tables:
                 singly |= table.either_leg(closures.met_by)
         return cells
 
-    def _times(self, table: Table, conditions: Conditions, wanted: Array | bool = True) -> tuple[Array, Array]:
+    def _times(self, table: Table, conditions: Conditions) -> tuple[Array, Array]:
         departure = Departure(conditions.at, conditions.as_of, conditions.attributes, conditions.store)
-        return pair_times(self.model.estimator, table, self._places, self.destinations, departure, wanted)
+        return pair_times(self.model.estimator, table, self._places, self.destinations, departure)
 
     def _ask(self, cells: Cells, singly: Array, conditions: Conditions) -> None:
         destination, origin = np.nonzero(singly)

@@ -29,6 +29,7 @@ from roadeta.scoring.etas import Estimates
 WORLDS = 1005  # puts a world at exactly 10%, 50% and 90%
 LEVELS = (np.arange(WORLDS) + 0.5) / WORLDS
 ROUTES_AT_ONCE = 2048
+LONGEST_S = 92 * 86_400  # of a stay or a given leg. More than a season is a time or a unit in the wrong place
 UNREACHED = (Status.BAD_COORDINATES, Status.OFF_MAP, Status.NO_ROUTE, Status.CLOSED)  # a `travel_s` overcomes these
 
 
@@ -52,13 +53,12 @@ class Itineraries(NamedTuple):
             name: pl.lit(None, pl.Float64) for name in ("service_s", "not_before", "travel_s") if name not in frame
         }
         sequence, service_s = pl.col("sequence"), pl.col("service_s").fill_null(0)
+        believable = (seconds.is_between(0, LONGEST_S) for seconds in (service_s, pl.col("travel_s").fill_null(0)))
         frame = frame.with_columns(**absent).with_row_index("row")
         frame = frame.with_columns(
             route=pl.col("row").first().over("route_id"),
             unordered=(sequence.drop_nulls().n_unique() < pl.len()).over("route_id") | pl.col("route_id").is_null(),
-            service_s=pl.when(~pl.col("bad_time"), service_s >= 0, pl.col("travel_s").fill_null(0) >= 0).then(
-                service_s
-            ),
+            service_s=pl.when(~pl.col("bad_time"), *believable).then(service_s),
         )
         ordered = frame.select("route", "sequence", "row").sort("route", "sequence", "row")
         row, starts = ordered["row"].to_numpy(), ordered["route"].is_first_distinct().arg_true().to_numpy()

@@ -83,7 +83,7 @@ def cells(
     as_of = scorer.as_of(np.array([at]))
     codes, store = scorer.common_codes if attributes is None else attributes, scorer.live.store(as_of, np.array([at]))
     conditions = Conditions(at, float(as_of[0]), codes, store, scorer.zone, [])
-    found = fill_cells(scorer.model, _frame(("lat", "lon"), origins, starts), destinations, [conditions], silent)
+    found = fill_cells(scorer.model, _places(origins, starts), destinations, [conditions], silent)
     return Cells(*(values[0] for values in found))
 
 
@@ -93,6 +93,6 @@ def warm(model: TrainedModel) -> None:
         model.planning.planner(Hindrances(band))
 
 
-def _frame(names: tuple[str, ...], positions: Array, starts: Starts | None) -> pl.DataFrame:
-    columns = dict(zip(names, positions.T, strict=True))
+def _places(positions: Array, starts: Starts | None) -> pl.DataFrame:
+    columns = {"lat": positions[:, 0], "lon": positions[:, 1]}
     return pl.DataFrame(columns | {"en_route": starts.under_way, "heading": starts.heading} if starts else columns)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from roadeta.core.arrays import Array, pointers, ranges
+from roadeta.core.arrays import Array, compact, pointers, ranges
 from roadeta.core.paths import Paths
+from roadeta.core.status import Status
 from roadeta.roads.routing.customise import DOWN, LOW_HALF, UNREACHED, UP
 from roadeta.roads.routing.hierarchy import with_room
 from roadeta.roads.routing.planner import Planner, pair_status
@@ -26,6 +27,9 @@ class Legs(NamedTuple):
     paths: Paths
     place: Array  # [legs]: which origin, or which destination
     snap_m: Array  # [legs]
+
+    def take(self, rows: Array) -> "Legs":
+        return Legs(self.paths.take(rows), self.place[rows], self.snap_m[rows])
 
     def followed_by(self, more: "Legs") -> "Legs":
         paths = Paths.joined([self.paths, more.paths])
@@ -47,6 +51,16 @@ class Table(NamedTuple):
         first, second = (np.append(holds(legs.paths), False) for legs in (self.first, self.second))
         return first.take(self.first_leg) | second.take(self.second_leg)
 
+    def only(self, wanted: Array) -> "Table":
+        """As if no other pairs had a route, and so without the legs that only they use."""
+        pairs, legs, numbers = np.flatnonzero(wanted & (self.first_leg >= 0)), [], []
+        for every, leg in (self.first, self.first_leg), (self.second, self.second_leg):
+            used, number = compact(leg.take(pairs), len(every.place))
+            legs.append(every.take(used))
+            numbers.append(np.full_like(leg, -1))
+            numbers[-1].put(pairs, number)
+        return Table(legs[0], legs[1], numbers[0], numbers[1], np.where(wanted, self.status, np.uint8(Status.NO_ROUTE)))
+
 
 def plan_table(
     planner: Planner,
@@ -56,13 +70,18 @@ def plan_table(
     dest_lon: Array,
     *,
     origin_starts: Starts | None = None,
+    wanted: Array | None = None,
 ) -> Table:
-    """The routes from every origin to every destination."""
+    """The routes from every origin to every destination, or at least those `wanted`: bool [destinations, origins]."""
     origins = planner.snapper.candidates(origin_lat, origin_lon, origin_starts)
     destinations = planner.snapper.candidates(dest_lat, dest_lon)
+    if wanted is not None:
+        origins.segment[~wanted.any(0)], destinations.segment[~wanted.any(1)] = -1, -1
     graph, starts, ends = planner.graph, planner.ends(origins, UP), planner.ends(destinations, DOWN)
     best = _hubs(graph, starts, ends)
     hub = np.where(best < UNREACHED, best.astype(np.int32), np.int32(-1))
+    if wanted is not None:
+        hub[~wanted] = -1
 
     # Routes along a single segment have no hub. Each gets a first leg of no length, and a second of its own.
     destination, origin = np.nonzero(_share_a_segment(destinations.segment, origins.segment))
