@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import polars as pl
@@ -7,6 +8,7 @@ import roadeta
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
 from roadeta.workflows import demo
+from tests.commands import serve_settings
 from tests.quick import QUICK
 
 
@@ -25,6 +27,9 @@ def test_it_beats_speed_limits_ends_with_the_report_and_can_run_again(tmp_path):
     assert Path(outcome.notes[-1].removeprefix("Report: ")).samefile(tmp_path / "report.html")
     etas = roadeta.score(tmp_path / "queries.parquet", model=demo.NAME, live=tmp_path / "live.parquet")
     assert etas["eta_s"].equals(pl.read_parquet(tmp_path / "etas.parquet")["eta_s"])
+    serving = serve_settings(shlex.split(next(note for note in outcome.notes if note.startswith("  roadeta serve"))))
+    then = {"model": serving.model, "at": serving.clock}
+    assert not roadeta.forecast(**then, live=serving.live).equals(roadeta.forecast(**then))
     assert demo.demo(settings).frame.equals(outcome.frame)
     assert (tmp_path / "notes.txt").read_text() == "mine"
 

@@ -1,9 +1,12 @@
 """`roadeta demo`: simulates a town and a fleet, and runs `train`, `score` and `evaluate` on their files."""
 
 import shutil
+from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
+from shlex import quote
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -22,6 +25,7 @@ NAME = "roadeta-demo"
 TOWN: dict[str, Any] = {"size": 25, "days": 8, "vehicles": 40}
 EFFORT = 0.6  # of a default training, to keep the wait short
 ROOM_BYTES = 20 * 10**6  # several times its files. On a full disk, the writer of its map would abort the process
+RUSH_HOUR = 8  # of the test day: where the clock of the printed `serve` starts
 ETAS, REPORT = "etas.parquet", "report.html"
 MANIFEST = ".roadeta-demo.sha256"  # the checksums of what a demo wrote: only those files may be replaced
 
@@ -47,11 +51,15 @@ def demo(settings: Settings, progress: Progress = silent) -> Outcome:
         pl.col("mape_pct").alias("mean error (%)"),
         pl.col("coverage_pct").alias("inside the 80% range (%)"),
     )
+    with_live = f"--model {NAME} --live {quote(str(folder / town.live.name))}"
+    rush_hour = datetime.fromtimestamp(town.test_start, ZoneInfo(town.timezone)).replace(hour=RUSH_HOUR)
     notes = [
         f"Simulated {TOWN['vehicles']} vehicles in a town for {TOWN['days']} days, and trained {NAME} on them.",
         f"These are its errors on the {len(town.truth):,} simulated trips of the next day.",
         f"The inputs and the ETAs are in {folder}. To get the ETAs again:",
-        f"  roadeta score {folder / town.queries.name} --model {NAME} --live {folder / town.live.name} --out etas.csv",
+        f"  roadeta score {quote(str(folder / town.queries.name))} {with_live} --out etas.csv",
+        "To watch that day on a map, and to ask for ETAs over HTTP, run this and open the address that it prints:",
+        f"  roadeta serve {with_live} --clock {rush_hour:%Y-%m-%dT%H:%M}",
         f"Report: {(folder / REPORT).absolute()}",
     ]
     return Outcome(table, notes, show_frame=True)
