@@ -24,9 +24,8 @@ def register(model, folder):
     """Without MLflow's own files, which take seconds to write."""
     model.save(folder / "artifacts" / TRAINED)
     write_record(folder, {})
-    with open_registry("fleet") as registry:
-        with start_run(registry, Settings(), "train") as run:
-            registry.client.log_artifacts(run.id, str(folder), "model")
+    with open_registry("fleet") as registry, start_run(registry, Settings(), "train") as run:
+        registry.client.log_artifacts(run.id, str(folder), "model")
         registry.add(run.id, {"inputs": folder.name}, promote=False, beats=None, once=False)
 
 

@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
@@ -47,6 +48,15 @@ def test_bad_rows_are_counted_and_the_rest_of_any_kind_are_taken(serve, town, fi
     added = serve().sent("POST", "/live", [*bad, *points, *trips])
     assert (added["taken"], sum(added["dropped"].values())) == (5, 3)
     assert "date_order" in " ".join(added["notes"])
+
+
+def test_trackers_that_post_at_once_are_each_told_about_their_own_rows(serve, fixes):
+    client, rows = serve(), as_json(fixes.drop("known_at").tail(40))
+    rows[25]["lat"] = 100
+    with ThreadPoolExecutor(10) as pool:
+        taken = list(pool.map(lambda row: client.sent("POST", "/live", [row])["taken"], rows))
+    assert taken == [1] * 25 + [0] + [1] * 14
+    assert client.metric("roadeta_live_rows_total") == 39
 
 
 def test_days_of_rows_are_let_go(serve, fixes, monkeypatch):

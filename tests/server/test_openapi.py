@@ -3,6 +3,7 @@ import os
 import random
 from urllib.parse import quote
 
+import polars as pl
 import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
@@ -95,7 +96,7 @@ def test_the_schema_is_valid_and_covers_both_protocols(client):
     assert {"eta", "live", "route", "table", "nearest", "match"} < {path.split("/")[1] for path in document["paths"]}
 
 
-def test_requests_from_the_schema_valid_or_not_get_answers_that_fit_it(serve, fitting, tmp_path):
+def test_requests_from_the_schema_valid_or_not_get_answers_that_fit_it(serve, fitting, morning, tmp_path):
     client = serve(record=tmp_path)
     document = client.sent("GET", "/openapi.json")
     generator, answered, failed = Generator(document, fitting), set(), []
@@ -115,5 +116,8 @@ def test_requests_from_the_schema_valid_or_not_get_answers_that_fit_it(serve, fi
                     )
                     answered.add(template.split("/")[1])
     assert failed == []
+    client.sent("DELETE", "/closures")
+    later = as_json(morning.with_columns(depart_at=pl.lit("2024-06-07 09:00"), as_of=pl.lit("2024-06-07 09:00")))
+    assert set(client.etas(later, "status")) == {"ok"}  # with all that was posted
     assert answered >= {"eta", "matrix", "live", "closures", "route", "table", "nearest"}
     assert not client.metric("roadeta_chore_failing")

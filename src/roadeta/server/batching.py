@@ -20,7 +20,8 @@ class Batcher:
         self._loop, self._is_busy = loop, False
         self._waiting: Batches = {}
         self._inbox: SimpleQueue[Batches | None] = SimpleQueue()
-        Thread(target=self._work, name="batches", daemon=True).start()
+        self._thread = Thread(target=self._work, name="batches", daemon=True)
+        self._thread.start()
 
     def submit(self, work: Work, served: Served, item: Any) -> asyncio.Future[Any]:
         """Items whose `work` is equal, and that are for one version, go into one call."""
@@ -35,6 +36,7 @@ class Batcher:
 
     def close(self) -> None:
         self._inbox.put(None)
+        self._thread.join()
 
     def _hand_over(self) -> None:
         self._is_busy = bool(self._waiting)

@@ -1,6 +1,7 @@
 """From the JSON rows of a request to the one reader, so that they mean what they would in a file."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, TypeVar
 
 import polars as pl
@@ -19,6 +20,9 @@ T = TypeVar("T")
 MOST_NAMES, LONGEST_NAME = 1_000, 100  # of one request's columns. The reader remembers the headers that it has seen
 MOST_CELLS = 10_000_000
 MOST_RETRIES = 100  # enough to single out eight rows of 10,000
+_TIMES, _NAMES = ("depart_at", "as_of", "timestamp", "known_at"), ("id", "vehicle_id", "trip_id", "en_route")
+_KEYS = (str, int, bool)
+_PLAIN_TIME = re.compile(r"now$|\d{4}-\d\d-\d\d[T ]\d\d:|\d{10}(\d{3})?(\.\d+)?$")
 _DTYPES: dict[frozenset[type], Any] = {
     frozenset({bool}): pl.Boolean,
     frozenset({int}): pl.Int64,
@@ -77,6 +81,18 @@ def is_now(cell: object) -> bool:
     return isinstance(cell, str) and cell.strip().lower() == "now"
 
 
+def are_plain(rows: list[Row], columns: Container[str], served: Served) -> bool:
+    """Whether they have only these columns, and cells that mean the same whatever else is in their table.
+
+    Such rows can be read together with other callers'.
+    """
+    attributes = served.model.attributes
+    cells = ((name, cell) for row in rows for name, cell in row.items())
+    return not served.settings.columns and all(
+        _is_plain(name, cell) if name in columns else name in attributes and type(cell) in _KEYS for name, cell in cells
+    )
+
+
 def read_apart(
     parts: list[T], read: Callable[[list[T]], Table]
 ) -> tuple[list[Table], list[tuple[list[T], InputError]]]:
@@ -91,6 +107,12 @@ def read_apart(
             else:
                 waiting += [some[len(some) // 2 :], some[: len(some) // 2]]
     return tables, refused
+
+
+def _is_plain(name: str, cell: Any) -> bool:
+    if name in _TIMES:
+        return bool(_PLAIN_TIME.match(str(cell)))
+    return type(cell) in _KEYS if name in _NAMES else type(cell) in (float, int) and abs(cell) <= 360
 
 
 def _column(name: str, cells: list[Any]) -> pl.Series:

@@ -61,8 +61,8 @@ class Service:
         self.upkeep, self.metrics = Upkeep(), Metrics(self)
         self._keep_warm()
         self._ahead_s = 0.0 if self._clock is None else self._clock - time.time()
-        self._batcher, self._heavy_count = Batcher(loop), 0
-        self._light, self._heavy, self._posts = (ThreadPoolExecutor(count) for count in (2, 1, 1))
+        self._batcher, self._posts = Batcher(loop), Batcher(loop)
+        self._light, self._heavy, self._heavy_count = ThreadPoolExecutor(2), ThreadPoolExecutor(1), 0
         self.upkeep.every(WARM_EVERY_S, "live data", self._keep_warm)
         self.upkeep.every(settings.server.poll_s, "closures file", closures.look)
         for number, source in enumerate(sources, 1):
@@ -102,13 +102,14 @@ class Service:
         finally:
             self._heavy_count -= heavy
 
-    def in_turn(self, work: Callable[[Served], T]) -> Awaitable[T]:
-        """`work(served)` on the thread that takes posted rows, in the order of their coming."""
-        return self._loop.run_in_executor(self._posts, work, self.current)
+    def in_turn(self, work: Work, item: Any) -> Awaitable[Any]:
+        """`batched`, on the one thread that takes posted rows."""
+        return self._posts.submit(work, self.current, item)
 
     def close(self) -> None:
         self._batcher.close()
-        for pool in (self._light, self._heavy, self._posts):
+        self._posts.close()
+        for pool in (self._light, self._heavy):
             pool.shutdown(cancel_futures=True)
         self.upkeep.close()
 

@@ -71,6 +71,10 @@ class State:
             self._repeats.remember(keys)
         return Added(added.taken, added.dropped + Counter({f"{kind}: duplicate": len(keys) - frame.height}))
 
+    def are_all_new(self, frame: pl.DataFrame) -> bool:
+        keys = row_keys(frame)
+        return bool(self._repeats.are_new(keys).all()) and len(np.unique(keys)) == len(keys)
+
     def take(self, kind: str, frame: pl.DataFrame, source: str, now: float | None = None) -> Added:
         with self._taking:
             added = self.served.live.take(kind, frame, source, now or self._now())

@@ -1,6 +1,5 @@
 """`POST /eta`: queries or stops in, the rows of `score` out."""
 
-import re
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,18 +12,14 @@ from roadeta.scoring.scorer import Scored, Scorer
 from roadeta.server.flags import ETA_FLAGS, Flags, flags_of
 from roadeta.server.http import Request, Response, json_response, parse_json, plainly
 from roadeta.server.record import Record
-from roadeta.server.rows import Row, frame_of, header_of, read_apart, read_frame, rows_in, wanted, with_now
+from roadeta.server.rows import Row, are_plain, frame_of, header_of, read_apart, read_frame, rows_in, wanted, with_now
 from roadeta.server.served import Served
 from roadeta.server.service import Service
 from roadeta.tables.shapes import as_wkt
 
 BATCHED_BYTES, LIGHT_BYTES = 10_000, 100_000  # about 60 and 600 queries
 UNREADABLE = "unreadable"  # the status of a row that the reader refused
-# Cells that mean the same whatever else is in their table.
-_PLAIN_NUMBERS = (*ENDS, "heading")
-_PLAIN_TIMES = ("depart_at", "as_of")
-_PLAIN_NAMES = {*_PLAIN_NUMBERS, *_PLAIN_TIMES, "id", "vehicle_id", "en_route"}
-_PLAIN_TIME = re.compile(r"now$|\d{4}-\d\d-\d\d[T ]\d\d:|\d{10}(\.\d+)?$")
+PLAIN_COLUMNS = frozenset({*ENDS, "depart_at", "as_of", "id", "vehicle_id", "en_route", "heading"})
 
 
 async def eta(service: Service, request: Request) -> Response:
@@ -40,7 +35,7 @@ async def eta(service: Service, request: Request) -> Response:
 
     if len(body) <= BATCHED_BYTES and not flags.explain:
         ask, rows = parsed()
-        if ask.is_plain(service.current, rows):
+        if are_plain(rows, PLAIN_COLUMNS, service.current):
             return json_response(await service.batched(ask, rows))
     return await service.run(alone, heavy=len(body) > (BATCHED_BYTES if flags.explain else LIGHT_BYTES))
 
@@ -51,14 +46,6 @@ class Ask(NamedTuple):
     flags: Flags
     header: tuple[str, ...]
     record: Record | None
-
-    def is_plain(self, served: Served, rows: list[Row]) -> bool:
-        """Whether these rows can share a table with other callers', and neither sway nor be swayed by them."""
-        return (
-            all(name in _PLAIN_NAMES or name in served.model.attributes for name in self.header)
-            and all(_is_plain(name, cell) for row in rows for name, cell in row.items())
-            and not served.settings.columns
-        )
 
     def __call__(self, served: Served, requests: list[list[Row]]) -> Sequence[list[Row] | InputError]:
         if not (rows := [dict(row) for request in requests for row in request]) and not self.header:
@@ -115,14 +102,6 @@ class Ask(NamedTuple):
             return pl.DataFrame(), None, causes
         asked = tables[0].frame if len(tables) == 1 else pl.concat([t.frame for t in tables], how="diagonal_relaxed")
         return asked, scorer.queries(asked) if kind == "queries" else scorer.stops(asked), causes
-
-
-def _is_plain(name: str, cell: Any) -> bool:
-    if name in _PLAIN_NUMBERS:
-        return type(cell) in (float, int) and abs(cell) <= 360
-    if name in _PLAIN_TIMES:
-        return bool(_PLAIN_TIME.match(str(cell)))
-    return name == "id" or type(cell) in (str, int, bool)
 
 
 def _as_rows(scored: Scored | None) -> list[Row]:

@@ -2,18 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from roadeta.core.errors import InputError
+from roadeta.matching.live_points import MAX_DELAY_S
 from roadeta.server.http import Request, Response, invalid, json_response, parse_json, plainly
 from roadeta.server.record import POSTED, SOURCE_NAME
-from roadeta.server.rows import Row, frame_of, header_of, read_apart, read_frame, rows_in, wanted
+from roadeta.server.rows import Row, are_plain, frame_of, header_of, read_apart, read_frame, rows_in, wanted
 from roadeta.server.served import Served
 from roadeta.server.service import Service
+from roadeta.server.state import State
 from roadeta.tables.read import Table, detect_kind
 
+BATCHED_BYTES = 30_000  # about 250 fixes
+PLAIN_COLUMNS = frozenset({"vehicle_id", "trip_id", "timestamp", "known_at", "lat", "lon", "heading", "speed_kmh"})
 MOST_HEADERS = 16  # so many of a request's commonest sets of names are told apart by kind
 
 
@@ -23,22 +28,55 @@ async def live(service: Service, request: Request) -> Response:
         raise invalid("The only parameter is source: up to 40 small letters, digits, - or _.")
     body, arrived_at = await request.body(), service.now()
 
-    def take(served: Served) -> Response:
-        rows = rows_in(parse_json(body), "rows", service.settings.server.max_live_rows, "max_live_rows")
+    def parsed() -> list[Row]:
+        return rows_in(parse_json(body), "rows", service.settings.server.max_live_rows, "max_live_rows")
+
+    post = _Post(service.state, source)
+    if len(body) <= BATCHED_BYTES and (rows := parsed()) and are_plain(rows, PLAIN_COLUMNS, service.current):
+        return await service.in_turn(post._replace(header=header_of(rows)), (rows, arrived_at))
+    return await service.in_turn(lambda served, _: [post.alone(served, parsed(), arrived_at)], None)
+
+
+class _Post(NamedTuple):
+    """Takes the fixes of requests that have the same source and columns as one table, with one write to the disk."""
+
+    state: State
+    source: str
+    header: tuple[str, ...] = ()
+
+    def __call__(self, served: Served, requests: list[tuple[list[Row], float]]) -> list[Response | Exception]:
+        if len(requests) > 1 and self._take_whole(
+            served, [row for rows, _ in requests for row in rows], requests[-1][1]
+        ):
+            return [json_response({"taken": len(rows), "dropped": {}, "notes": []}) for rows, _ in requests]
+        return [self._or_cause(served, *request) for request in requests]
+
+    def alone(self, served: Served, rows: list[Row], arrived_at: float) -> Response:
+        groups = _by_kind(rows, served).items()
+        tables = [(kind, table) for kind, some in groups for table in _read_kind(some, kind, served, arrived_at)]
         taken, dropped, notes = 0, Counter[str](), list[str]()
-        for kind, table in list(_read(rows, served, arrived_at)):  # a request that is refused adds nothing
-            added = service.state.post(kind, table.frame, source, arrived_at)
+        for kind, table in tables:  # all were read first, so that a request that is refused adds nothing
+            added = self.state.post(kind, table.frame, self.source, arrived_at)
             taken, dropped = taken + added.taken, dropped + table.dropped + added.dropped
             notes += map(plainly, table.notes)
         return json_response({"taken": taken, "dropped": dropped, "notes": list(dict.fromkeys(notes))})
 
-    return await service.in_turn(take)
+    def _take_whole(self, served: Served, rows: list[Row], arrived_at: float) -> bool:
+        """Only if every fix is sound, fresh and new. Otherwise each caller must be told about its own."""
+        table, *more = _read_kind(rows, "points", served, arrived_at)
+        if more or table.notes or table.frame.height < len(rows) or not self.state.are_all_new(table.frame):
+            return False
+        if np.abs(table.frame["timestamp"].to_numpy() - arrived_at).max() > MAX_DELAY_S:
+            return False
+        self.state.post("points", table.frame, self.source, arrived_at)
+        return True
 
-
-def _read(rows: list[Row], served: Served, arrived_at: float) -> Iterator[tuple[str, Table]]:
-    for kind, some in _by_kind(rows, served).items():
-        for table in _read_kind(some, kind, served, arrived_at):
-            yield kind, table
+    def _or_cause(self, served: Served, rows: list[Row], arrived_at: float) -> Response | Exception:
+        """A batch that raised would be tried again, and the rows that it had taken would then be called repeats."""
+        try:
+            return self.alone(served, rows, arrived_at)
+        except Exception as error:
+            return error
 
 
 def _read_kind(rows: list[Row], kind: str, served: Served, arrived_at: float) -> list[Table]:
