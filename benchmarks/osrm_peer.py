@@ -48,6 +48,11 @@ def _run_worker(job, *arguments, **arrays):
             return {name: values[()] for name, values in answer.items()}
 
 
+def server_program() -> Path:
+    """`osrm-routed`, which the bindings' package holds."""
+    return Path(_run_worker("profile")["path"]).parents[2] / "bin" / "osrm-routed"
+
+
 def extract(map_file: Path, folder: Path, *, excludable: bool = True) -> Path:
     """Run `osrm-extract` on one thread in `folder`, and return the base name of its files."""
     folder.mkdir(parents=True, exist_ok=True)
