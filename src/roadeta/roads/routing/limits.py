@@ -13,6 +13,7 @@ from roadeta.roads.network import Network
 from roadeta.roads.routing.snap import Candidates, Snapper, Starts
 
 SEARCHED = 256  # the nearest segments, among which one must meet the limits: a few blocks of a city
+CLEAR_M = 2.0  # of a junction, at which a route could set off or arrive in any direction
 APART_DEGREES = 1e-11  # a micrometre
 
 
@@ -26,6 +27,11 @@ class Limits(NamedTuple):
     def take(self, rows: Array) -> "Limits":
         return Limits(*(values[rows] for values in self))
 
+    def clear(self, network: Network, found: Nearby) -> Nearby:
+        """With the points that have a bearing moved off the very ends of their segments."""
+        margin = np.minimum(CLEAR_M / network.length_m[found.segment], 0.5) * (self.tolerance < 180)[:, None]
+        return found._replace(fraction=found.fraction.clip(margin, 1 - margin))
+
     def allow(self, network: Network, found: Nearby) -> Array:
         """bool [points, segments]"""
         bearing = np.rint(np.degrees(network.bearings(found.segment.clip(0), found.fraction)))
@@ -37,6 +43,7 @@ def nearest_open(snapper: Snapper, places: Array, limits: Limits | None, count: 
     """The roads that a route may use, motorways included, near each place and within its limits."""
     network = snapper.network
     found = nearby(network.index, *network.project(*places.T), snapper.settings.max_snap_m, SEARCHED)
+    found = limits.clear(network, found) if limits else found
     allowed = (limits.allow(network, found) if limits else found.segment >= 0) & ~network.closed[found.segment]
     return _kept(found, allowed, _allowed_first(allowed)[:, :count])
 
@@ -63,7 +70,7 @@ class LimitedSnapper(Snapper):
         """The usual ones that meet the limits or, if none does, the nearest roads that do."""
         usual = self.plain.candidates(lat, lon, starts)
         limits = self.limits.take(find_sorted(self.position, lat + 1j * lon))
-        found = Nearby(usual.segment, usual.fraction, usual.distance_m)
+        found = limits.clear(self.network, Nearby(usual.segment, usual.fraction, usual.distance_m))
         allowed = limits.allow(self.network, found)
         order = _allowed_first(allowed)
         found, last_resort = _kept(found, allowed, order), np.take_along_axis(usual.last_resort, order, 1)

@@ -37,7 +37,7 @@ def manoeuvre(before: Road, after: Road, others: list[Road]) -> tuple[str, str] 
     rival = min(choices, key=lambda road: abs(road.angle), default=None)
     if rival and abs(rival.angle) < AHEAD:
         side = "slight right" if after.angle > rival.angle else "slight left"
-    if after.kind in RAMPS and before.kind not in RAMPS and rival:
+    if after.kind in RAMPS and before.kind not in RAMPS:
         return "off ramp" if before.kind in FAST else "on ramp", side if abs(after.angle) < AHEAD else turn
     if _is_obvious(before, after, rival) and (abs(after.angle) < SLIGHT or not _is_crossing(others)):
         return ("new name", turn) if after.name and after.name != before.name else None
