@@ -10,7 +10,7 @@ from roadeta.core.status import Status
 from roadeta.roads import earth
 from roadeta.roads.index import Nearby, nearby
 from roadeta.roads.network import Network
-from roadeta.roads.routing.snap import Candidates, Snapper, Starts
+from roadeta.roads.routing.snap import LAST_RESORTS, Candidates, Snapper, Starts
 
 SEARCHED = 256  # the nearest segments, among which one must meet the limits: a few blocks of a city
 CLEAR_M = 2.0  # of a junction, at which a route could set off or arrive in any direction
@@ -39,12 +39,15 @@ class Limits(NamedTuple):
         return (found.segment >= 0) & on_course & (found.distance_m <= self.radius_m[:, None])
 
 
-def nearest_open(snapper: Snapper, places: Array, limits: Limits | None, count: int = SEARCHED) -> Nearby:
-    """The roads that a route may use, motorways included, near each place and within its limits."""
+def nearest_open(
+    snapper: Snapper, places: Array, limits: Limits | None, count: int = SEARCHED, among: Array | None = None
+) -> Nearby:
+    """The roads that a route may use, motorways included, near each place and within its limits. `among` is a mask."""
     network = snapper.network
     found = nearby(network.index, *network.project(*places.T), snapper.settings.max_snap_m, SEARCHED)
     found = limits.clear(network, found) if limits else found
     allowed = (limits.allow(network, found) if limits else found.segment >= 0) & ~network.closed[found.segment]
+    allowed &= True if among is None else among[found.segment]
     return _kept(found, allowed, _allowed_first(allowed)[:, :count])
 
 
@@ -67,20 +70,25 @@ class LimitedSnapper(Snapper):
         return cls(plain.network, plain.mainland, plain.settings, plain, position[order], limits.take(order)), places
 
     def candidates(self, lat: Array, lon: Array, starts: Starts | None = None) -> Candidates:
-        """The usual ones that meet the limits or, if none does, the nearest roads that do."""
+        """The usual ones that meet the limits or, if none does, the nearest roads that do; and a last resort."""
         usual = self.plain.candidates(lat, lon, starts)
         limits = self.limits.take(find_sorted(self.position, lat + 1j * lon))
         found = limits.clear(self.network, Nearby(usual.segment, usual.fraction, usual.distance_m))
         allowed = limits.allow(self.network, found)
         order = _allowed_first(allowed)
         found, last_resort = _kept(found, allowed, order), np.take_along_axis(usual.last_resort, order, 1)
+        places = np.column_stack([lat, lon])
         if len(rows := np.flatnonzero(found.segment[:, 0] < 0)):
-            places = np.column_stack([lat[rows], lon[rows]])
-            farther = nearest_open(self, places, limits.take(rows), order.shape[1])
+            farther = nearest_open(self, places[rows], limits.take(rows), order.shape[1])
             farther.segment[farther.distance_m > farther.distance_m[:, :1] + self.settings.snap_window_m] = -1
             for part, other in zip(found, farther, strict=True):
                 part[rows] = other
             last_resort[rows] = False
+        if len(rows := np.flatnonzero(~(self.mainland[found.segment] & (found.segment >= 0)).any(axis=1))):
+            slots = np.s_[rows, -LAST_RESORTS:]
+            farther = nearest_open(self, places[rows], limits.take(rows), LAST_RESORTS, self.mainland)
+            found.segment[slots], found.fraction[slots], found.distance_m[slots] = farther
+            last_resort[slots] = True
         status = np.where(found.segment[:, 0] >= 0, Status.OK, Status.OFF_MAP).astype(np.uint8)
         return Candidates(*found, last_resort, status, usual.under_way)
 

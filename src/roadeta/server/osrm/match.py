@@ -24,7 +24,7 @@ from roadeta.server.served import Served
 from roadeta.server.service import Service
 from roadeta.tables.times import LATEST
 
-HEAVY_FIXES = 200
+HEAVY_FIXES = 100  # the most that OSRM's server takes by default
 ERRORS_M = (1.0, 150.0)  # the middle of a road is drawn no better, and a worse fix is not looked for any farther
 SLACK_M = 20.0  # of length that GPS errors alone explain
 

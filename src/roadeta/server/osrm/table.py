@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from functools import partial
 
 import numpy as np
+import orjson
 
 from roadeta.core.arrays import Array
 from roadeta.core.status import Status
@@ -52,9 +53,9 @@ def fill(served: Served, coordinates: list[float], options: Options, rows: Array
         mean_s[row, column] = distance_m[row, column] / options.fallback_speed
         answer["fallback_speed_cells"] = np.column_stack([row, column]).tolist()
     if "duration" in (options.annotations or ("duration",)):
-        answer["durations"] = np.ascontiguousarray((mean_s * options.scale_factor).round(SECONDS))
+        answer["durations"] = _rows((mean_s * options.scale_factor).round(SECONDS))
     if "distance" in options.annotations:
-        answer["distances"] = np.ascontiguousarray(distance_m.round(METRES))
+        answer["distances"] = _rows(distance_m.round(METRES))
     ends = {
         "sources": [source_waypoints[row] for row in rows.tolist()],
         "destinations": [waypoints[column] for column in columns.tolist()],
@@ -71,3 +72,10 @@ def _snapped(
         raise no_segment(served.model, int(lost.argmax()))
     snapped = np.column_stack(network.locate(found.segment[:, 0], found.fraction[:, 0]))
     return snapped, waypoints_of(network, places, snapped, found.segment[:, 0], options.generate_hints)
+
+
+def _rows(values: Array) -> list[orjson.Fragment]:
+    """As JSON a row at a time, since orjson keeps every other thread waiting while it writes."""
+    return [
+        orjson.Fragment(orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)) for row in np.ascontiguousarray(values)
+    ]
