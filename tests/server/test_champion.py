@@ -70,8 +70,8 @@ def test_no_request_fails_or_mixes_versions_whatever_the_registry_does(serve, tr
         with open_registry("fleet") as registry:
             registry.promote(3)
         eventually(lambda: client.metric("roadeta_model_behind"))
-        embedded.database().unlink()
-        eventually(lambda: "no registry" in (client.server.service.upkeep.failures["champion"] or ""))
+        embedded.database().write_text("damaged")
+        eventually(lambda: "The registry" in (client.server.service.upkeep.failures["champion"] or ""))
     assert client.sent("GET", "/ready")["version"] == "1"
 
     asked = {"queries": pl.DataFrame(query), "live": fixes, "closures": pl.DataFrame(closure)}

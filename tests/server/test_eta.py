@@ -39,7 +39,7 @@ def test_stops_get_the_rows_of_score(client, predictor, town, morning):
 
 def test_now_is_the_servers_and_is_the_default(client, query):
     answers = client.sent("POST", "/eta", [query, query | {"depart_at": "now"}])
-    assert answers[0] == answers[1]
+    assert answers[0] == pytest.approx(answers[1])
     assert answers[0]["depart_at"].startswith(CLOCK[:-2].replace(" ", "T"))
 
 

@@ -30,13 +30,16 @@ def load_model(reference: str | Path) -> TrainedModel:
     return read_model(model_folder(reference))
 
 
-def model_folder(reference: str | Path) -> Path:
-    """The local folder of a model. An alias is looked up once, so a promotion cannot mix two versions."""
+def model_folder(reference: str | Path, *, or_last: bool = True) -> Path:
+    """The local folder of a model. An alias is looked up once, so a promotion cannot mix two versions.
+
+    With `or_last`, the last answer to the same question stands while the registry cannot be used.
+    """
     text = str(reference)
     if text.startswith("models:"):
         if not (uri := _URI.fullmatch(text)):
             raise InputError(f"{text} is not a model URI. Write models:/NAME/VERSION or models:/NAME@ALIAS.")
-        return _registered_folder(uri["name"], uri["alias"] or uri["number"])
+        return _registered_folder(uri["name"], uri["alias"] or uri["number"], or_last)
     folder = Path(text).expanduser()
     if isinstance(reference, Path) or folder.name != text:
         if not folder.is_dir():
@@ -46,18 +49,18 @@ def model_folder(reference: str | Path) -> Path:
     if folder.is_dir() and embedded.indexed_aliases() is not None:
         return _indexed_folder(text, "champion") or folder
     try:
-        return _registered_folder(text, "champion")
+        return _registered_folder(text, "champion", or_last)
     except InputError:
         if folder.is_dir():
             return folder
         raise
 
 
-def _registered_folder(name: str, which: str) -> Path:
+def _registered_folder(name: str, which: str, or_last: bool) -> Path:
     if folder := _indexed_folder(name, which):
         return folder
     embedded.require(name)
-    return _fetch(name, which)
+    return _fetch(name, which, or_last)
 
 
 def _indexed_folder(name: str, alias: str, *, even_stale: bool = False) -> Path | None:
@@ -81,8 +84,8 @@ def version_folder(registry: "Registry", version: "Version") -> Path:
     return folder
 
 
-def _fetch(name: str, which: str) -> Path:
-    """Ask MLflow for a version. While its store cannot be used, the last answer to the same question stands."""
+def _fetch(name: str, which: str, or_last: bool) -> Path:
+    """Ask MLflow for a version."""
     from roadeta.registry.store import UnavailableError
     from roadeta.registry.versions import open_registry
 
@@ -93,7 +96,7 @@ def _fetch(name: str, which: str) -> Path:
             folder = version_folder(registry, registry.find(which))
     except UnavailableError as error:
         last = _indexed_folder(name, which, even_stale=True) or last
-        if last is None or not (last / RECORD_FILE).exists():
+        if not or_last or last is None or not (last / RECORD_FILE).exists():
             raise
         log.warning("%s Meanwhile, using the version of '%s' that was last loaded here.", error, name)
         return last

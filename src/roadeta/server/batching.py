@@ -49,6 +49,7 @@ class Batcher:
             done = [(futures, _results(*key, items)) for key, (items, futures) in batches.items()]
             if not self._loop.is_closed():
                 self._loop.call_soon_threadsafe(self._deliver, done)
+            del batches, done  # or an idle thread would keep a version that has been replaced
 
     def _deliver(self, done: list[tuple[list[asyncio.Future[Any]], Sequence[Any]]]) -> None:
         for futures, results in done:

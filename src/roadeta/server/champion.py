@@ -24,12 +24,12 @@ class Champion:
         self.is_behind = False  # whether it names a version that could not be swapped in
 
     def load(self) -> TrainedModel:
-        self._serving = self._named()
+        self._serving = self._named(or_last=True)
         return read_model(self._serving[0])
 
     def look(self, state: State) -> None:
         """Whatever this raises, the version that was serving still is."""
-        if (named := self._named()) == self._serving:
+        if (named := self._named(or_last=False)) == self._serving:
             self.is_behind = False
         elif named != self._failed or time.monotonic() > self._retry_at:
             try:
@@ -41,8 +41,8 @@ class Champion:
             self._serving, self.is_behind = named, False
             log.info("Now serving version %s.", state.served.version)
 
-    def _named(self) -> tuple[Path, int]:
+    def _named(self, *, or_last: bool) -> tuple[Path, int]:
         """The folder, and when it was written."""
-        folder = model_folder(self._reference).resolve()
+        folder = model_folder(self._reference, or_last=or_last).resolve()
         marks = [file for name in (RECORD_FILE, "model.json") if (file := folder / name).exists()]
         return folder, marks[0].stat().st_ctime_ns if marks else 0

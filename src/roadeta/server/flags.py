@@ -63,4 +63,5 @@ def _checked(pairs: tuple[tuple[str, str], ...]) -> Flags:
     if (settings.lead or 0) > MAX_HORIZON_MIN:
         raise invalid(f"The lead is over {MAX_HORIZON_MIN:,} minutes, the limit.")
     checked = {name: getattr(settings, name) for name in given}
-    return Flags(**checked | {name: tuple(checked[name]) for name in _REPEATABLE}, explain=explain in ("true", "1"))
+    checked |= {name: tuple(checked[name]) for name in _REPEATABLE}
+    return Flags(**checked, explain=explain in ("true", "1"))

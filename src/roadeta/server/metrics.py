@@ -9,6 +9,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from roadeta.core.calendar import SLOT_S
 from roadeta.server.served import Served
 
 if TYPE_CHECKING:
@@ -24,12 +25,13 @@ class Metrics:
     def __init__(self, service: "Service") -> None:
         self._service, self._registry = service, CollectorRegistry()
         self._latest, self._matched_share, self._left_out = -np.inf, np.nan, set[str]()
+        self._noted: object = None
         about = "From the start of a request until its answer is ready"
         latency = Histogram(
             "roadeta_request_seconds", about, ["endpoint", "status"], buckets=BUCKETS_S, registry=self._registry
         )
         self.latency = cache(latency.labels)
-        self._registry.register(self)  # type: ignore[arg-type]
+        self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
     def text(self) -> bytes:
@@ -38,7 +40,10 @@ class Metrics:
     def note_live(self, served: Served) -> None:
         """This may wait for matching, which a scrape must not."""
         now = np.array([served.now()])
-        store = served.live.store(now, now)
+        store = served.live.store(now[:0], now[:0])  # as it was last warmed: this is no question
+        if (noted := (store, now[0] // SLOT_S)) == self._noted:
+            return
+        self._noted = noted
         self._latest, self._matched_share = float(store.latest(now[0])), served.live.matched_share(now[0])
         left_out = set(store.left_out(now, now))
         for sentence in left_out - self._left_out:

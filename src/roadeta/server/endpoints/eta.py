@@ -1,8 +1,9 @@
 """`POST /eta`: queries or stops in, the rows of `score` out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -40,7 +41,8 @@ async def eta(service: Service, request: Request) -> Response:
     return await service.run(alone, heavy=len(body) > (BATCHED_BYTES if flags.explain else LIGHT_BYTES))
 
 
-class Ask(NamedTuple):
+@dataclass(frozen=True)
+class Ask:
     """Answers the rows of requests that have the same flags and columns, as one table."""
 
     flags: Flags

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -33,11 +33,12 @@ async def live(service: Service, request: Request) -> Response:
 
     post = _Post(service.state, source)
     if len(body) <= BATCHED_BYTES and (rows := parsed()) and are_plain(rows, PLAIN_COLUMNS, service.current):
-        return await service.in_turn(post._replace(header=header_of(rows)), (rows, arrived_at))
+        return await service.in_turn(replace(post, header=header_of(rows)), (rows, arrived_at))
     return await service.in_turn(lambda served, _: [post.alone(served, parsed(), arrived_at)], None)
 
 
-class _Post(NamedTuple):
+@dataclass(frozen=True)
+class _Post:
     """Takes the fixes of requests that have the same source and columns as one table, with one write to the disk."""
 
     state: State
