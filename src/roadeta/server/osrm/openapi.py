@@ -50,7 +50,7 @@ def _parameter(name: str, option: Option) -> dict[str, Any]:
 
 def _in_path(name: str, description: str, example: str) -> dict[str, Any]:
     place = {"name": name, "in": "path", "required": True}
-    return place | {"description": description, "schema": {"type": "string"}, "example": example}
+    return place | {"description": description, "schema": {"type": "string", "examples": [example]}}
 
 
 def _json(description: str, schema: dict[str, Any]) -> dict[str, Any]:
