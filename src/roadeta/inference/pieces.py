@@ -143,7 +143,7 @@ class Pieces:
     def _piece(self, first: int, last: int) -> Piece:
         drops, street, rows = _Drops(), Street.empty(), self.log.between(first, last)
         if self.kind == "points":
-            observed, street = self._follow(first, last, drops)
+            observed, street = self._follow(first, last, rows, drops)
         else:
             observed = list(self._observe(rows, drops))
         shares = {each.source: self._share(each) for each in observed}
@@ -161,12 +161,12 @@ class Pieces:
             impossible = own["slot"].to_numpy()[np.concatenate(drops.impossible)]
             yield _Observed(source, found, np.r_[_slots(found), impossible], impossible)
 
-    def _follow(self, first: int, last: int, drops: DropCounts) -> tuple[list[_Observed], Street]:
-        """Match the fixes of these slots, after the earlier ones of their periods."""
+    def _follow(self, first: int, last: int, own: pl.DataFrame, drops: DropCounts) -> tuple[list[_Observed], Street]:
+        """Match these slots' `own` fixes, after the earlier ones of their periods."""
         settings, before = self._settings, self.between(first - 1, first - 1)
         street, start = (before[0].street, first) if before else (Street.empty(), first - STREET_SLOTS)
         after, until = (start - 1.0) * SLOT_S, last * float(SLOT_S)
-        if not (new := self.log.between(start, last)).height:
+        if not (new := own if before else self.log.between(start, last)).height:
             return [], street.at(until)
         oldest = max(new["timestamp"].to_numpy().min(), after - MAX_DELAY_S)
         since = oldest // PERIOD_S * PERIOD_S - warm_up_s(settings)
@@ -174,15 +174,15 @@ class Pieces:
         rows = rows.filter((rows["timestamp"] >= since) | (rows["slot"] >= start))
         fixes = sort_fixes(rows.drop("hash"), DropCounts())
         slot, source = fixes["slot"].to_numpy(), fixes["source"].to_numpy()
-        drops.counts += Counter({"points: duplicate time": (rows["slot"] >= first).sum() - int((slot >= first).sum())})
+        drops.counts += Counter({"points: duplicate time": own.height - int((slot >= first).sum())})
         drops.since = np.nextafter((first - 1.0) * SLOT_S, np.inf)
         trellis = self._trellis if 2 * new.height < rows.height or rows.height < PIECE_ROWS // 3 else None
         found = follow_fixes(fixes.drop("slot", "source"), self._model.network, settings, drops, street, after, trellis)
         observed = []
         for code in np.unique(source[slot >= first]).tolist():
-            own = (source == code) & (slot >= first)
-            steps, jumps = (slot[some[own[some]]] for some in (found.steps, found.jumps))
-            observed.append(_Observed(code, found.observations.filter(own[found.row]), steps, jumps))
+            sent = (source == code) & (slot >= first)
+            steps, jumps = (slot[some[sent[some]]] for some in (found.steps, found.jumps))
+            observed.append(_Observed(code, found.observations.filter(sent[found.row]), steps, jumps))
         return observed, found.street.at(until)
 
     def _share(self, observed: _Observed) -> Share:

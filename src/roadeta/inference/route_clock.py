@@ -27,6 +27,10 @@ USUAL_S, TURN_S, DRIVING_S = range(3)
 SECONDS = 3
 
 _above_floor = njit(above_floor, inline="always")
+# The inner loop allocates nothing, so it counts no references; and an unsigned index is not checked for its sign.
+_FAST_MATH = {"reassoc", "contract", "afn", "nsz", "ninf"}
+_tight = njit(cache=True, nogil=True, _nrt=False, fastmath=_FAST_MATH, error_model="numpy")  # type: ignore[call-overload]
+_index = np.uint64
 
 
 class RoadTables(NamedTuple):
@@ -175,7 +179,7 @@ def _share_out(running: Array, first: int, behind: np.float32, last: int, share:
         step_s[min(n + 1, len(step_s) - 1)] += seconds * min(turning, 1)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "afn", "nsz", "ninf"}, error_model="numpy")
+@_tight
 def _run(
     roads: RoadTables,
     steps: Steps,
@@ -193,40 +197,37 @@ def _run(
     clock, season, end = slots.clock[entry], slots.season[entry], steps.ptr[path + 1]
     ahead, forecast = min(slots.ahead[path] + slot, len(slots.knot) - 1), slots.forecast[path]
     knot, share, forecasts = slots.knot[ahead], slots.share[ahead], slots.forecasts
-    state_at = SECONDS + roads.facts.shape[1]
-    live_at = state_at + roads.state.shape[1]
+    state_at = _index(SECONDS + roads.facts.shape[1])
+    live_at = state_at + _index(roads.state.shape[1])
     factor = season * _factor(forecasts, forecast, roads.node[steps.segment[low]], knot, share)
     for step in range(low, end):
-        n, segment, fraction = step - low, steps.segment[step], steps.fraction[step]
-        if step > lead and elapsed_ms[n] - elapsed_ms[lead - low] >= left_ms:
+        last, fraction = _index(step - low), steps.fraction[_index(step)]
+        new = last + _index(1)
+        if step > lead and elapsed_ms[last] - elapsed_ms[lead - low] >= left_ms:
             return step
-        floor_s, onto, turn_s = roads.floor_s[segment], steps.segment[min(step + 1, end - 1)], np.float32(0)
+        segment, onto = _index(steps.segment[_index(step)]), _index(steps.segment[_index(min(step + 1, end - 1))])
+        floor_s, turn_s = roads.floor_s[segment], np.float32(0)
         segment_s = np.float32(_above_floor(_seconds(roads.segment, segment, slots.mix, clock), floor_s)) * fraction
         if step + 1 < end and steps.turn[step + 1] >= 0:
-            turn_s = _seconds(roads.turn, steps.turn[step + 1], slots.mix, clock)
+            turn_s = _seconds(roads.turn, _index(steps.turn[step + 1]), slots.mix, clock)
         node, next_node = roads.node[segment], roads.node[onto]
         on_segment_s = max(segment_s * factor, floor_s * fraction)
         if next_node != node:
             factor = season * _factor(forecasts, forecast, next_node, knot, share)
         driving_s = on_segment_s + turn_s * factor
 
-        elapsed_ms[n + 1] = elapsed_ms[n] + int(driving_s * np.float32(1000))
-        running[n + 1, USUAL_S] = running[n, USUAL_S] + (segment_s + turn_s)
-        running[n + 1, TURN_S] = running[n, TURN_S] + turn_s
-        running[n + 1, DRIVING_S] = running[n, DRIVING_S] + driving_s
+        elapsed_ms[new] = elapsed_ms[last] + int(driving_s * np.float32(1000))
+        running[new, USUAL_S] = running[last, USUAL_S] + (segment_s + turn_s)
+        running[new, TURN_S] = running[last, TURN_S] + turn_s
+        running[new, DRIVING_S] = running[last, DRIVING_S] + driving_s
         for i in range(roads.facts.shape[1]):
-            running[n + 1, SECONDS + i] = running[n, SECONDS + i] + fraction * roads.facts[segment, i]
-        last, new, here, there = (
-            running[n, state_at:],
-            running[n + 1, state_at:],
-            roads.state[segment],
-            roads.state[onto],
-        )
-        for i in range(len(here)):
-            new[i] = last[i] + segment_s * here[i] + turn_s * there[i]
-        for i in range(forecasts.shape[3]):
-            before, after = forecasts[forecast, node, knot, i], forecasts[forecast, node, knot + 1, i]
-            running[n + 1, live_at + i] = running[n, live_at + i] + driving_s * (before + share * (after - before))
+            running[new, SECONDS + i] = running[last, SECONDS + i] + fraction * roads.facts[segment, i]
+        for j in range(_index(roads.state.shape[1])):
+            at = state_at + j
+            running[new, at] = running[last, at] + segment_s * roads.state[segment, j] + turn_s * roads.state[onto, j]
+        for j in range(_index(forecasts.shape[3])):
+            before, after = forecasts[forecast, node, knot, j], forecasts[forecast, node, knot + 1, j]
+            running[new, live_at + j] = running[last, live_at + j] + driving_s * (before + share * (after - before))
     return end
 
 
@@ -239,7 +240,7 @@ def _factor(forecasts: Array, forecast: int, node: int, knot: int, share: np.flo
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _seconds(patterns: Array, row: int, mix: Array, clock: int) -> np.float32:
+def _seconds(patterns: Array, row: np.uint64, mix: Array, clock: int) -> np.float32:
     """`model.decoder.seconds`, for one row."""
     log_s = np.float32(0)
     for i in range(patterns.shape[1]):

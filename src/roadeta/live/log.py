@@ -1,11 +1,12 @@
 """The rows of live data as they were read, held by the hour in which they became known."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from roadeta.core.arrays import Array
+from roadeta.core.arrays import Array, find_sorted
 from roadeta.core.calendar import SLOTS_PER_DAY
 
 HOUR_SLOTS = 12
@@ -13,36 +14,55 @@ RECENT_ROWS = 20_000  # so many of the rows that came last say what time it is
 STRAY_SLOTS, STRAY_SHARE = 7 * SLOTS_PER_DAY, 0.05  # a few rows this far from all others have a wrong date
 
 
+class _Run(NamedTuple):
+    """Some of an hour's rows, in the order of their coming."""
+
+    rows: pl.DataFrame
+    hashes: Array  # ascending
+
+    def followed_by(self, more: "_Run") -> "_Run":
+        rows = pl.concat([self.rows, more.rows], how="diagonal_relaxed", rechunk=True)
+        return _Run(rows, np.sort(np.append(self.hashes, more.hashes)))
+
+
 class RowLog:
-    """Rows of one kind, without repeats. Each has the `slot` of the first snapshot that may know it, and a `hash`."""
+    """Rows of one kind, without repeats. Each has the `slot` of the first snapshot that may know it, and a `hash`.
+
+    Each of an hour's runs is over twice as long as the next, so a few rows cost little however many are held.
+    """
 
     def __init__(self) -> None:
-        self._hours: dict[int, pl.DataFrame] = {}
+        self._hours: dict[int, list[_Run]] = {}
 
     def add(self, rows: pl.DataFrame) -> Array:
         """Hold the rows that are new, and return their slots."""
+        slot, every = rows["slot"].to_numpy(), rows["hash"].to_numpy()
         slots = [np.zeros(0, np.int64)]
-        for hour, new in _by_hour(rows.filter(rows["hash"].is_first_distinct())):
-            if (held := self._hours.get(hour)) is not None:
-                rivals = held["hash"].to_numpy()[held["slot"].to_numpy() >= new["slot"].min()]
-                new = new.filter(~np.isin(new["hash"].to_numpy(), rivals))
-            self._hours[hour] = new if held is None else pl.concat([held, new], how="diagonal_relaxed", rechunk=True)
-            slots.append(new["slot"].to_numpy())
+        for hour, own in _by_hour(slot):
+            runs, (hashes, first) = self._hours.setdefault(hour, []), np.unique(every[own], return_index=True)
+            for run in runs:
+                is_new = find_sorted(run.hashes, hashes) < 0
+                hashes, first = hashes[is_new], first[is_new]
+            if len(new := own[np.sort(first)]):
+                runs.append(_Run(rows if len(new) == len(slot) else rows[new], hashes))
+                slots.append(slot[new])
+            while len(runs) > 1 and len(runs[-2].hashes) <= 2 * len(runs[-1].hashes):
+                runs[-2:] = [runs[-2].followed_by(runs[-1])]
         return np.concatenate(slots)
 
     def between(self, first: int, last: int) -> pl.DataFrame:
         """The rows of these slots, both included. If there are none, it may have no columns."""
-        frames = [self._hours[hour] for hour in self.counts(first, last)]
+        frames = [run.rows for hour in self.counts(first, last) for run in self._hours[hour]]
         if not frames:
             return pl.DataFrame()
         rows = pl.concat(frames, how="diagonal_relaxed")
         slot = rows["slot"].to_numpy()
-        return rows.filter((slot >= first) & (slot <= last))
+        return rows.filter((slot >= first) & (slot <= last)).rechunk()
 
     def counts(self, first: float = -np.inf, last: float = np.inf) -> dict[int, int]:
         """The number of rows in each hour that has any and meets these slots, in order."""
         hours = sorted(hour for hour in self._hours if first - HOUR_SLOTS < hour * HOUR_SLOTS <= last)
-        return {hour: self._hours[hour].height for hour in hours}
+        return {hour: sum(len(run.hashes) for run in self._hours[hour]) for hour in hours}
 
     def forget(self, first: int, last: int) -> None:
         """The hours that lie wholly within these slots."""
@@ -75,8 +95,8 @@ def stray_hours(counts: dict[int, int]) -> list[int]:
     return list(hours[np.bincount(group, rows)[group] < STRAY_SHARE * rows.sum()].tolist())
 
 
-def _by_hour(rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
-    hour = rows["slot"].to_numpy() // HOUR_SLOTS
+def _by_hour(slot: Array) -> Iterator[tuple[int, Array]]:
+    hour = slot // HOUR_SLOTS
     order = np.argsort(hour, kind="stable")
     for some in np.split(order, np.flatnonzero(np.diff(hour[order])) + 1) if len(hour) else []:
-        yield int(hour[some[0]]), rows[some]
+        yield int(hour[some[0]]), some

@@ -15,6 +15,7 @@ from roadeta.tables.limits import MAX_ROUTE_POINTS
 DecimalMark = Literal["point", "comma"]
 
 FEW = 16  # up to this many cells, Python is done before Polars has begun
+FEW_TO_LIST = 2000  # likewise, to find the distinct ones
 # What exports write in place of nothing.
 BLANKS = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]
 _FLAGS = dict.fromkeys(["1", "on", "yes", "y", "t", "valid", "a"], True)  # NMEA marks fixes A or V
@@ -22,6 +23,7 @@ _FLAGS |= dict.fromkeys(["0", "off", "no", "n", "f", "invalid", "v"], False)
 _ATTRIBUTE_WORDS = {"true": "1", "false": "0", "nan": None, "null": None, "#n/a": None, "\\n": None}
 _UNITS = {"m": "m|met(er|re)s?", "kmh": "km/?h|kph", "s": "s|secs?|seconds", "min": "mins?|minutes", "mi": "mi|miles?"}
 _PADDING = " \t\r\n\xa0\0"
+_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]00?")
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
 _PROOF: dict[DecimalMark, str] = {
     "point": r"^[-+]?(\d*|\d{1,3}(,\d{3})+)\.\d+$|^[-+]?\d{1,3}(,\d{3}){2,}$",
@@ -179,7 +181,8 @@ def _tidy(cells: pl.Series) -> pl.Series:
 
 
 def _key(cell: str) -> str | None:
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", cell.strip(_PADDING)) or None
+    cell = cell.strip(_PADDING)
+    return (whole[1] if (whole := _WHOLE_FLOAT.fullmatch(cell)) else cell) or None
 
 
 def _respell(cells: pl.Series, spell: Callable[[str], str | None]) -> pl.Series:
@@ -189,6 +192,6 @@ def _respell(cells: pl.Series, spell: Callable[[str], str | None]) -> pl.Series:
     if cells.dtype.is_numeric():
         return text(cells)
     cells = cells if cells.dtype == pl.String else cells.cast(pl.String)
-    distinct = (cells.unique() if len(cells) > FEW else cells).to_list()
+    distinct = cells.unique().to_list() if len(cells) > FEW_TO_LIST else set(cells.to_list())
     changes = {cell: spelled for cell in distinct if cell is not None and (spelled := spell(cell)) != cell}
     return cells.replace(changes) if changes else cells
