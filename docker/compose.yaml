@@ -101,7 +101,7 @@ services:
     <<: *image
     profiles: [serve]
     restart: unless-stopped
-    command: [roadeta, serve, "--model=${ROADETA_MODEL:-}", --host=0.0.0.0, --record=/data/recorded]
+    command: [roadeta, serve, "--model=${ROADETA_MODEL:-roadeta}", --host=0.0.0.0, --record=/data/recorded]
     stop_grace_period: 40s  # longer than server.drain_s
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
