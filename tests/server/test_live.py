@@ -44,6 +44,7 @@ def test_a_row_is_known_when_it_arrives_and_counts_once(serve, predictor, mornin
 
 def test_bad_rows_are_counted_and_the_rest_of_any_kind_are_taken(serve, town, fixes):
     points, trips = as_json(fixes.tail(3)), as_json(pl.read_parquet(town.test_trips).head(2))
+    points[2]["timestamp"] = "now"
     bad = [points[0] | {"timestamp": "01/02/2024 08:00"}, points[0] | {"lat": "north"}, 7]
     added = serve().sent("POST", "/live", [*bad, *points, *trips])
     assert (added["taken"], sum(added["dropped"].values())) == (5, 3)

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 class Champion:
     def __init__(self, reference: str | Path | None) -> None:
-        if reference is None:
+        if not reference:
             raise InputError("Give the model to serve: --model NAME.")
         self._reference, self._serving = reference, (Path(), 0)
         self._failed, self._retry_at = self._serving, 0.0

@@ -93,9 +93,9 @@ class ClosuresFile:
         sources = as_list(self._settings.closures)
         listed = [stamps(source) for source in sources if is_name(source)]
         if sources and listed != self._read:
-            self._read = listed
             filed = read_table(sources, "closures", self._settings, self._state.served.zone).frame
             self._state.change_closures(lambda book: book.refiled(filed))
+            self._read = listed
 
 
 def stamps(source: str | Path) -> dict[str, Stamp]:

@@ -16,6 +16,7 @@ Headers = tuple[tuple[bytes, bytes], ...]
 JSON = b"application/json"
 UPLOAD_S = 60
 FULL_BODIES = 16  # so many of the largest size may be in memory at once
+_TERMS = {"The frame": "The request", "--attribute ": "?attribute=", "--as-of": "?as_of", "--lead": "?lead"}
 
 
 class Response(NamedTuple):
@@ -96,8 +97,11 @@ def parse_json(body: bytes) -> Any:
 
 
 def plainly(message: object) -> str:
-    """One of the reader's, which takes a request's rows for a frame."""
-    return str(message).replace("The frame", "The request")
+    """One that was written for frames and flags, in the terms of a request."""
+    text = str(message).partition(" Name yours with --set")[0]
+    for theirs, ours in _TERMS.items():
+        text = text.replace(theirs, ours)
+    return text
 
 
 def invalid(message: str) -> HttpError:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, disable_created_metrics, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from roadeta.core.calendar import SLOT_S
@@ -26,6 +26,7 @@ class Metrics:
         self._service, self._registry = service, CollectorRegistry()
         self._latest, self._matched_share, self._left_out = -np.inf, np.nan, set[str]()
         self._noted: object = None
+        disable_created_metrics()
         about = "From the start of a request until its answer is ready"
         latency = Histogram(
             "roadeta_request_seconds", about, ["endpoint", "status"], buckets=BUCKETS_S, registry=self._registry

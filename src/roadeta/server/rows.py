@@ -34,7 +34,7 @@ _DTYPES: dict[frozenset[type], Any] = {
 
 def rows_in(value: Any, what: str, limit: int, setting: str) -> list[Row]:
     """An entry that is no object becomes a row with nothing in it. Text is never taken for the name of a file."""
-    if not isinstance(value, list):
+    if not isinstance(value, list) or (value and dict not in map(type, value)):
         raise invalid(f'Give {what} as a JSON list of objects, such as [{{"name": "value"}}].')
     if len(value) > limit:
         raise too_big(f"There are over {limit:,} {what}", setting)

@@ -18,14 +18,14 @@ from roadeta.server.metrics import Metrics
 from roadeta.server.record import Record
 from roadeta.server.served import Served
 from roadeta.server.state import State, Warm
-from roadeta.server.upkeep import Upkeep
+from roadeta.server.upkeep import Upkeep, give_back_memory
 from roadeta.tables.files import is_name
 from roadeta.tables.times import parse_time
 
 T = TypeVar("T")
 
 MOST_HEAVY = 64  # requests that are on the thread for heavy work, or wait for it
-WARM_EVERY_S = 1.0
+WARM_EVERY_S, TRIM_EVERY_S = 1.0, 10.0
 
 _pinned = ContextVar[Served]("served")
 
@@ -64,6 +64,7 @@ class Service:
         self._batcher, self._posts = Batcher(loop), Batcher(loop)
         self._light, self._heavy, self._heavy_count = ThreadPoolExecutor(2), ThreadPoolExecutor(1), 0
         self.upkeep.every(WARM_EVERY_S, "live data", self._keep_warm)
+        self.upkeep.every(TRIM_EVERY_S, "memory", give_back_memory)
         self.upkeep.every(settings.server.poll_s, "closures file", closures.look)
         for number, source in enumerate(sources, 1):
             self.upkeep.every(settings.server.poll_s, f"live source {number}", source.look)

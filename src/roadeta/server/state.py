@@ -26,6 +26,8 @@ from roadeta.server.served import Served
 from roadeta.tables.read import LIVE_KINDS, read_chunks
 
 MOST_SOURCES = 20  # of posted rows
+# Rows that are less far ahead of the clock are only early, and those that are further have a wrong date.
+REPLAY_SLACK_S, LONGEST_REPLAY_S = 3600, 31 * 86_400
 
 Warm = Callable[[Served], None]
 Taken = tuple[str, pl.DataFrame, str]  # the kind, the rows and their source
@@ -117,8 +119,9 @@ class State:
 
     def _present(self, kind: str, frame: pl.DataFrame) -> float:
         """A replay may run ahead of its clock. Then its rows say what time it is, and so what can be forgotten."""
-        ahead = float(np.median(frame[TIME_COLUMN[kind]].to_numpy())) if self._settings.clock else 0.0
-        return max(self._now(), ahead - 3600)
+        now = self._now()
+        ahead_s = float(np.median(frame[TIME_COLUMN[kind]].to_numpy())) - now if self._settings.clock else 0.0
+        return now + ahead_s - REPLAY_SLACK_S if REPLAY_SLACK_S < ahead_s < LONGEST_REPLAY_S else now
 
     def _fresh(self, model: TrainedModel) -> Served:
         given_values(model, self._settings)  # refuses an attribute that the model lacks

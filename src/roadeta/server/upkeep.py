@@ -1,5 +1,6 @@
 """The chores that go on beside the requests, each on a thread of its own."""
 
+import ctypes
 import logging
 import time
 from collections.abc import Callable
@@ -12,6 +13,12 @@ LONGEST_REST_S = 30.0
 GRACE_S = 5.0  # for a chore to end once the server has
 
 log = logging.getLogger(__name__)
+
+
+def give_back_memory() -> None:
+    """glibc keeps what threads have freed, such as a replaced model, unless it is asked. Other systems need no asking."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Upkeep:

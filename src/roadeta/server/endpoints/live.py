@@ -19,6 +19,7 @@ from roadeta.tables.read import Table, detect_kind
 
 BATCHED_BYTES = 30_000  # about 250 fixes
 PLAIN_COLUMNS = frozenset({"vehicle_id", "trip_id", "timestamp", "known_at", "lat", "lon", "heading", "speed_kmh"})
+TIMES = ("timestamp", "depart_at", "arrive_at", "known_at")
 MOST_HEADERS = 16  # so many of a request's commonest sets of names are told apart by kind
 
 
@@ -90,7 +91,9 @@ def _read_kind(rows: list[Row], kind: str, served: Served, arrived_at: float) ->
 
     def read(some: list[Row]) -> Table:
         frame = frame_of(some, looked_for, header)
-        return read_frame(frame.with_columns(defaults) if defaults else frame, kind, served)
+        times = [frame[found[name]] for name in TIMES if name in found and found[name] in frame]
+        changes = [cells.replace("now", repr(arrived_at)) for cells in times if cells.dtype == pl.String]
+        return read_frame(frame.with_columns(*changes, *defaults), kind, served)
 
     tables, refused = read_apart(rows, read)
     if not tables:
