@@ -77,6 +77,14 @@ def test_a_matrix_goes_round_as_score_does(blockage, minutes):
     np.testing.assert_allclose(table.select("mean_s", "distance_m"), etas.select("mean_s", "distance_m"), atol=0.01)
 
 
+def test_a_row_is_answered_alone_as_it_is_beside_rows_that_live_data_does_not_reach(blockage):
+    later = pl.Series([timedelta(minutes=minutes) for minutes in (0, 45, 90, 600, 0)])
+    asked = blockage.queries.head(5).with_columns(pl.col("depart_at") + later)
+    together = blockage.predictor.score(asked, **blockage.flags)
+    alone = pl.concat(blockage.predictor.score(row, **blockage.flags) for row in asked.iter_slices(1))
+    np.testing.assert_allclose(together.select("^.*_s$"), alone.select("^.*_s$"), atol=0.01)
+
+
 def test_a_way_round_that_is_hard_to_find_is_the_same_way(blockage, monkeypatch):
     found = blockage.predictor.score(blockage.queries, **blockage.flags)
 

@@ -14,19 +14,15 @@ import numpy as np
 from roadeta.core.arrays import Array, pointers, ranges
 from roadeta.core.calendar import MOMENT_BAND, SLOT_S, Calendar, slot_of
 from roadeta.core.paths import Paths
-from roadeta.core.status import Status
+from roadeta.inference.planners import Hindrances, Planners
 from roadeta.inference.slowdowns import Slowdowns
 from roadeta.roads.closures import Closures
-from roadeta.roads.routing.detour import Surcharge
 from roadeta.roads.routing.planner import Planner, Routes
-from roadeta.roads.routing.router import Router, milliseconds
-from roadeta.roads.routing.snap import Candidates, Snapper, Starts
+from roadeta.roads.routing.router import Router
+from roadeta.roads.routing.snap import Snapper, Starts
 from roadeta.roads.timed_bans import TimedBans
 
-BANNED_S = 7200.0  # more than a way round costs, yet an end that has no other way is still reached
 MOST_REPLANS = 6
-KEPT_BYTES = 200_000_000  # of planners, besides those of the bands. Past that, the oldest are dropped
-KEPT_SURCHARGES = 8  # the questions of one moment meet only a few
 # A route is planned before it is timed. It avoids a closure that it would meet at anything from the first of these
 # times its typical time to the second, plus the seconds.
 EARLY, LATE, LATE_S = 0.5, 2.0, 300.0
@@ -38,24 +34,6 @@ class Costs(NamedTuple):
     segment: Array  # float32 [bands, segments]
     turn: Array  # float32 [bands, turns]
     end: Array  # float32 [segments]: for starting or ending on each
-
-
-class Hindrances(NamedTuple):
-    """What one search has to reckon with."""
-
-    band: int
-    closures: Closures | None = None
-    bans: Array | None = None  # bool [schedules]
-    slowdowns: Slowdowns | None = None  # of one route
-
-    @property
-    def key(self) -> tuple[int, bytes]:
-        """Equal where the costs are."""
-        band, closures, bans, slowdowns = self
-        parts = [closures.key] if closures and len(closures.segment) else []
-        parts += [b"bans", bans.tobytes()] if bans is not None and bans.any() else []
-        parts += [b"jams", slowdowns.excess[slowdowns.row[0]].tobytes()] if slowdowns else []
-        return band, b"".join(parts)
 
 
 class Steered(NamedTuple):
@@ -81,8 +59,10 @@ class Planning:
     typical_s: Array  # [segments]: as in the `Timetable`
     closures: Closures | None = None
     snapper: Snapper | None = None  # in place of the router's
-    _planners: dict[tuple[int, bytes], Planner] = field(default_factory=dict)
-    _surcharges: dict[tuple[int, bytes], Surcharge] = field(default_factory=dict)
+    planners: Planners = field(init=False)
+
+    def __post_init__(self) -> None:
+        vars(self)["planners"] = Planners(self.router, self.costs)
 
     def under(self, closures: Closures) -> "Planning":
         """A copy with these closures, which shares the planners."""
@@ -114,7 +94,8 @@ class Planning:
     def planner_at(self, at: float, band: int, slowdowns: Slowdowns | None = None) -> Planner:
         """The one for a whole table, under the timed bans and the closures that are in force at this time."""
         closures = self.closures and self.closures.during(at, at)
-        return self.planner(Hindrances(band, closures, self._in_force(np.array([at]))[0], slowdowns))
+        planner = self.planners.under(Hindrances(band, closures, self._in_force(np.array([at]))[0], slowdowns))
+        return replace(planner, snapper=self.snapper) if self.snapper else planner
 
     def plan(self, depart_at: Array, ends: Array, starts: Starts | None = None) -> Routes:
         """With no live data. `ends` are [routes, 4], as `ENDS`."""
@@ -127,7 +108,7 @@ class Planning:
         count, snapped = len(ends), (self.snapper or self.router.snapper).both_ends(ends, starts)
 
         def search(rows: Array, hindrances: Hindrances) -> Routes:
-            return self._search(hindrances, *(end if len(rows) == count else end.take(rows) for end in snapped))
+            return self.planners.search(hindrances, *(end if len(rows) == count else end.take(rows) for end in snapped))
 
         rows = np.arange(count)
         plain = _by_groups(band, rows, lambda own: search(own, Hindrances(int(band[own].max(initial=0)))))
@@ -148,7 +129,7 @@ class Planning:
                 break
             rows, key = rows[is_new], np.column_stack([band[rows], key])[is_new]
             latest = _by_groups(_distinct(key), rows, again)
-            routes = _overwritten(routes, rows, latest)
+            routes = routes.overwritten(rows, latest)
         if not len(rows := np.flatnonzero(heeded.slowed)):
             return routes, None
         if not heeded.bans[rows].any() and np.isposinf(heeded.period[rows, 0]).all():
@@ -204,46 +185,6 @@ class Planning:
         """bool [times, schedules]"""
         return self._bans.hours[:, self.calendar.week_slots(slot_of(at))].T
 
-    def _search(self, hindrances: Hindrances, origins: Candidates, destinations: Candidates) -> Routes:
-        """Bans and jams change too often to customise a planner for each, unless the way round is hard to find."""
-        planner = self.planner(Hindrances(hindrances.band, hindrances.closures))
-        routes = planner.between(origins, destinations, surcharge := self._surcharge(hindrances))
-        if surcharge and len(rows := np.flatnonzero(routes.status == Status.NO_ROUTE)):
-            hard = self.planner(hindrances).between(origins.take(rows), destinations.take(rows))
-            return _overwritten(routes, rows, hard)
-        return routes
-
-    def _surcharge(self, hindrances: Hindrances) -> Surcharge | None:
-        band, _, bans, slowdowns = hindrances
-        if slowdowns is None and (bans is None or not bans.any()):
-            return None
-        if (surcharge := self._surcharges.get(key := hindrances._replace(closures=None).key)) is not None:
-            return surcharge
-        network = self.router.network
-        surcharge = Surcharge(np.zeros(network.segment_count, np.int32), np.zeros(network.turn_count, np.int32))
-        if slowdowns:
-            excess = slowdowns.excess[slowdowns.row[0]][slowdowns.node]
-            segments, turns = np.flatnonzero(excess), np.flatnonzero((excess > 0)[network.turn_to])
-            surcharge.segment_ms[segments] = milliseconds(self.costs.segment[band, segments] * excess[segments])
-            surcharge.turn_ms[turns] = milliseconds(self.costs.turn[band, turns] * excess[network.turn_to[turns]])
-        if bans is not None:
-            surcharge.turn_ms[self._bans.turn[bans[self._bans.schedule]]] += np.int32(1000 * BANNED_S)
-        if len(self._surcharges) >= KEPT_SURCHARGES:
-            self._surcharges.clear()
-        self._surcharges[key] = surcharge
-        return surcharge
-
-    def planner(self, hindrances: Hindrances) -> Planner:
-        if (planner := self._planners.get(key := hindrances.key)) is None:
-            band, closures, costs, surcharge = *hindrances[:2], self.costs, self._surcharge(hindrances)
-            tolls = closures.tolls(costs.segment[band]) if closures and len(closures.segment) else None
-            planner = self.router.planner(costs.segment[band], costs.turn[band], costs.end, tolls, surcharge)
-            passing = [each for each in list(self._planners) if each[1]]
-            for old in passing[: -1 - KEPT_BYTES // sum(part.nbytes for part in planner.graph.shortcuts)]:
-                self._planners.pop(old, None)
-            self._planners[key] = planner
-        return replace(planner, snapper=self.snapper) if self.snapper else planner
-
     @cached_property
     def _bans(self) -> TimedBans:
         return TimedBans.of(self.router.network)
@@ -275,10 +216,3 @@ def _distinct(keys: Array) -> Array:
     """A number for each distinct row. For a few rows, this is far quicker than `np.unique` along an axis."""
     numbers: dict[bytes, int] = {}
     return np.array([numbers.setdefault(key.tobytes(), len(numbers)) for key in keys])
-
-
-def _overwritten(routes: Routes, rows: Array, others: Routes) -> Routes:
-    if len(rows) == len(order := np.arange(len(routes.status))):
-        return others
-    order[rows] = len(order) + np.arange(len(rows))
-    return Routes.joined([routes, others]).take(order)

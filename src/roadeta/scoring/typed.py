@@ -9,7 +9,7 @@ from roadeta.core.arrays import Array, ranges
 from roadeta.core.outcome import silent
 from roadeta.core.paths import Paths
 from roadeta.inference.estimator import Trips
-from roadeta.inference.planning import Hindrances
+from roadeta.inference.planners import Hindrances
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.matching.merge import merge_paths
@@ -90,7 +90,7 @@ def cells(
 def warm(model: TrainedModel) -> None:
     """Make the planner of every part of the day, which takes far longer than a question."""
     for band in range(len(model.planning.costs.segment)):
-        model.planning.planner(Hindrances(band))
+        model.planning.planners.under(Hindrances(band))
 
 
 def _places(positions: Array, starts: Starts | None) -> pl.DataFrame:

@@ -12,6 +12,22 @@ def steps_of(paths, row):
     return paths.segment[paths.ptr[row] : paths.ptr[row + 1]].tolist()
 
 
+def test_a_table_of_some_pairs_has_their_routes_and_fewer_legs():
+    rng = np.random.default_rng(0)
+    network = random_network(rng)
+    planner = Router.build(network, RoutingSettings()).planner(*random_costs(network, rng))
+    places = network.locate(rng.integers(network.segment_count, size=30), rng.random(30)) * 2
+    whole, wanted = plan_table(planner, *places), rng.random((30, 30)) < 0.05
+
+    def routes(table):
+        legs = zip(table.first_leg[wanted], table.second_leg[wanted], strict=True)
+        return [steps_of(table.first.paths, up) + steps_of(table.second.paths, down) for up, down in legs if up >= 0]
+
+    for part in whole.only(wanted), plan_table(planner, *places, wanted=wanted):
+        assert routes(part) == routes(whole) != [] and np.array_equal(part.status[wanted], whole.status[wanted])
+        assert len(part.first.place) < len(whole.first.place) / 2
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_legs_join_up_to_the_routes_that_plan_gives(seed):
     rng = np.random.default_rng(seed)

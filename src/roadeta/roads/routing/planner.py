@@ -36,6 +36,13 @@ class Routes(NamedTuple):
     def take(self, rows: Array) -> "Routes":
         return Routes(self.paths.take(rows), self.status[rows], self.snap_m[rows])
 
+    def overwritten(self, rows: Array, others: "Routes") -> "Routes":
+        """With the others in place of these `rows`, which ascend."""
+        if len(rows) == len(order := np.arange(len(self.status))):
+            return others
+        order[rows] = len(order) + np.arange(len(rows))
+        return Routes.joined([self, others]).take(order)
+
 
 class Tolls(NamedTuple):
     """[segments]: a cost spread evenly over one stretch of each, so a route that ends there may be spared it."""
