@@ -71,8 +71,7 @@ class Record:
     def keep_rows(self, kind: str, frame: pl.DataFrame, source: str, zone: str) -> None:
         """Rows as they were read, under the day on which they were known. They are on the disk once this returns."""
         frame = _under_own_names(self._with_promises(frame) if kind == "trips" else frame)
-        days = frame.with_columns(_day=local(pl.col("known_at"), zone).dt.date())
-        for (day,), rows in days.partition_by("_day", as_dict=True, include_key=False).items():
+        for day, rows in _by_day(frame, zone):
             rows.write_ndjson(lines := io.BytesIO())
             name = f"{day}.jsonl" if source == POSTED else f"{day}.{source}.jsonl"
             _append(self.folder / kind / name, lines.getvalue(), durably=True)
@@ -136,6 +135,15 @@ class Record:
         is_same = (pl.col("depart_at") - trips["depart_at"]).abs() <= SAME_TRIP_S
         _, promised_s, as_of = promises.select(pl.when(is_same).then(pl.all()))
         return trips.with_columns(promised_s, trips["as_of"].fill_null(as_of) if "as_of" in trips else as_of)
+
+
+def _by_day(frame: pl.DataFrame, zone: str) -> list[tuple[date, pl.DataFrame]]:
+    known_at = frame["known_at"].to_numpy()
+    first, last = (datetime.fromtimestamp(at, ZoneInfo(zone)).date() for at in (known_at.min(), known_at.max()))
+    if first == last:
+        return [(first, frame)]
+    days = frame.with_columns(_day=local(pl.col("known_at"), zone).dt.date())
+    return [(day, rows) for (day,), rows in days.partition_by("_day", as_dict=True, include_key=False).items()]
 
 
 def _under_own_names(frame: pl.DataFrame) -> pl.DataFrame:

@@ -26,7 +26,7 @@ class Repeats:
 def row_keys(frame: pl.DataFrame) -> Array:
     """Equal for rows that differ only in `known_at` and `as_of`, and in columns that they leave empty."""
     keys = np.zeros(frame.height, np.uint64)
-    for cells in frame.drop("known_at", "as_of", strict=False):
+    for cells in (cells for cells in frame if cells.name not in ("known_at", "as_of")):
         cells = cells.cast(pl.String) if cells.name == "id" else cells
         hashes = cells.hash(hash(cells.name) % 2**64).to_numpy()
         keys += hashes * cells.is_not_null().to_numpy() if cells.has_nulls() else hashes

@@ -64,7 +64,8 @@ class State:
         keys = row_keys(frame)
         is_new = self._repeats.are_new(keys)
         frame = frame if is_new.all() else frame.filter(is_new)
-        frame = frame.with_columns(pl.Series("known_at", np.fmin(frame["known_at"].to_numpy(), arrived_at)))
+        known_at = pl.Series("known_at", np.fmin(frame["known_at"].to_numpy(), arrived_at))
+        frame = frame.clone().replace_column(frame.get_column_index("known_at"), known_at)
         added = Added(0, Counter())
         if frame.height:
             if self._record:

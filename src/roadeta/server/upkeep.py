@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def give_back_memory() -> None:
-    """glibc keeps what threads have freed, such as a replaced model, unless it is asked. Other systems need no asking."""
+    """glibc keeps what threads have freed, such as a replaced model, until it is asked for it."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

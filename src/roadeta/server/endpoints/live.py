@@ -83,9 +83,7 @@ class _Post:
 
 def _read_kind(rows: list[Row], kind: str, served: Served, arrived_at: float) -> list[Table]:
     looked_for, header = wanted(served, kind), header_of(rows)
-    found, defaults = looked_for.find(header), []
-    if "known_at" not in found:  # or the reader would work out a feed's from its interval
-        defaults.append(pl.lit(arrived_at).alias("known_at"))
+    found = looked_for.find(header)
     if kind == "points" and not found.keys() & {"vehicle_id", "trip_id"}:
         raise invalid("Points need a vehicle_id, or those of different vehicles would be joined into one drive.")
 
@@ -93,7 +91,10 @@ def _read_kind(rows: list[Row], kind: str, served: Served, arrived_at: float) ->
         frame = frame_of(some, looked_for, header)
         times = [frame[found[name]] for name in TIMES if name in found and found[name] in frame]
         changes = [cells.replace("now", repr(arrived_at)) for cells in times if cells.dtype == pl.String]
-        return read_frame(frame.with_columns(*changes, *defaults), kind, served)
+        frame = frame.with_columns(changes) if changes else frame
+        if "known_at" not in found:  # or the reader would work out a feed's from its interval
+            frame = frame.hstack([pl.Series("known_at", np.full(frame.height, arrived_at))])
+        return read_frame(frame, kind, served)
 
     tables, refused = read_apart(rows, read)
     if not tables:
