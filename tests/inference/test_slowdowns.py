@@ -68,8 +68,9 @@ def test_leaving_later_never_arrives_earlier_as_the_steering_fades(blockage):
     assert etas.select((pl.col("depart_at").dt.epoch("s") + pl.col("eta_s")).diff().over("id").min()).item() > 0
 
 
-@pytest.mark.parametrize("minutes", [0, 45])
-def test_a_matrix_goes_round_as_score_does(blockage, minutes):
+@pytest.mark.parametrize(("minutes", "few"), [(0, 0), (45, 0), (45, 10_000)])
+def test_a_matrix_goes_round_as_score_does(blockage, minutes, few, monkeypatch):
+    monkeypatch.setattr("roadeta.scoring.matrix.FEW_STEERED", few)
     at = AT + timedelta(minutes=minutes)
     origins, destinations = (blockage.queries.select("id", lat=f"{e}_lat", lon=f"{e}_lon") for e in ("origin", "dest"))
     table = blockage.predictor.matrix(origins, to=destinations, at=at, **blockage.flags)

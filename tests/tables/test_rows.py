@@ -134,3 +134,8 @@ def test_a_closure_may_be_a_layer_or_geojson_in_a_row(tmp_path):
 def test_a_closure_that_cannot_be_read_is_refused_and_never_dropped(tmp_path, good, bad, cause):
     with pytest.raises(InputError, match=cause):
         read(saved(tmp_path, CLOSURES.replace(good, bad)), "closures")
+
+
+def test_a_road_that_is_slowed_to_next_to_nothing_is_shut():
+    rows = pl.DataFrame({"link_id": ["a", "b", "c"], "speed_kmh": [0.0, 1e-300, 0.5]})
+    assert read(rows, "closures").frame["speed_kmh"].to_list() == [None, None, 0.5]

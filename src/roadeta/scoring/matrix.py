@@ -10,7 +10,6 @@ import polars as pl
 
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
-from roadeta.core.observations import ENDS
 from roadeta.core.outcome import Outcome, Progress
 from roadeta.core.settings import Settings, Source
 from roadeta.core.status import status_names
@@ -24,7 +23,7 @@ from roadeta.roads.hashing import vehicle_keys
 from roadeta.roads.routing.planner import Planner
 from roadeta.roads.routing.snap import Starts
 from roadeta.roads.routing.table import Table, plan_table
-from roadeta.scoring.answers import Questions, answer, starts_of
+from roadeta.scoring.answers import Between, Questions, answer, starts_of
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.etas import count_statuses, summarise, time_column
 from roadeta.tables.read import read_table
@@ -32,6 +31,8 @@ from roadeta.tables.write import check_out, write_table
 
 MAX_PAIRS = 100_000_000
 PLACES_AT_ONCE = 1200  # on each side. It bounds the memory that routes take
+
+FEW_STEERED = 50  # pairs that meet a jam. On San Francisco, up to so many are quicker to plan singly than as a table
 
 
 class Cells(NamedTuple):
@@ -113,7 +114,7 @@ class _Tile:
 
     def __init__(self, model: TrainedModel, origins: pl.DataFrame, destinations: Array) -> None:
         self.model, self.origins, self.destinations = model, origins, destinations
-        starts = starts_of(origins) or Starts.at_rest(origins.height)
+        self._starts = starts = starts_of(origins) or Starts.at_rest(origins.height)
         position = np.column_stack([origins[name].to_numpy() for name in ("lat", "lon")])
         self._places = Origins(position, starts.under_way, vehicle_keys(origins))
 
@@ -138,14 +139,17 @@ class _Tile:
         return cells
 
     def _in_band(self, conditions: Conditions, band: Array, singly: Array) -> Cells:
-        """Marks in `singly` the pairs that may meet a closure."""
+        """Marks in `singly` the pairs that may meet a closure, and those that meet a jam if they are few."""
         model, at, store = self.model, conditions.at, conditions.store
         usual = self._table(model.planning.planner_at(at, int(band[0])))
         cells, tables = Cells(usual.status.copy(), *self._times(usual, conditions)), [usual]
         snapshot = store.snapshots(np.array([conditions.as_of]))
         share = steered_share(snapshot, np.array([at]))[0]
         slowdowns = find_slowdowns(model.estimator, store, snapshot, model.codes.default_codes) if share else None
-        if slowdowns and (steered := usual.either_leg(slowdowns.met_by)).any():
+        steered = usual.either_leg(slowdowns.met_by) if slowdowns else np.zeros_like(singly)
+        if np.count_nonzero(steered) <= FEW_STEERED:
+            singly |= steered
+        else:
             tables.append(self._plan(model.planning.planner_at(at, int(band[0]), slowdowns), steered))
             round_s, round_m = self._times(tables[1], conditions)
             blind = conditions._replace(store=LiveStore())
@@ -165,9 +169,9 @@ class _Tile:
 
     def _ask(self, cells: Cells, singly: Array, conditions: Conditions) -> None:
         destination, origin = np.nonzero(singly)
-        pairs = self.origins[origin].rename({"lat": ENDS[0], "lon": ENDS[1]})
-        pairs = pairs.hstack(pl.DataFrame(self.destinations[destination], list(ENDS[2:]), orient="row"))
-        at, as_of = (np.full(pairs.height, time) for time in conditions[:2])
+        ends = np.hstack([self._places.position[origin], self.destinations[destination]])
+        pairs = Between(ends, self._starts.take(origin), self._places.vehicle_key[origin])
+        at, as_of = (np.full(len(ends), time) for time in conditions[:2])
         questions = Questions(pairs, at, as_of, np.tile(conditions.attributes, (len(at), 1)))
         found = answer(self.model, questions, conditions.store)
         for values, own in zip(cells, (found.status, found.times.mean_s, found.distance_m), strict=True):

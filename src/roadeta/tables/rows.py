@@ -12,6 +12,7 @@ from roadeta.tables.kinds import ROUTE_FORMS, UNITS, Kind
 
 _CLOSURES = {"id": pl.String, "geometry": pl.Binary, "link_id": pl.String, "from_node": pl.Int64, "to_node": pl.Int64}
 _CLOSURES |= dict.fromkeys(("start_at", "end_at", "speed_kmh"), pl.Float64)
+_SHUT_KMH = 0.01  # a road that is slowed to less than this takes four days a kilometre: it is shut
 _SOME_LINKS = 50  # by which a feed's interval is judged
 
 
@@ -99,8 +100,10 @@ def drop_unusable(frame: pl.DataFrame, kind: Kind, dropped: Counter[str]) -> pl.
 def as_closures(frame: pl.DataFrame, name: str, rows_before: int) -> pl.DataFrame:
     """Every column of a closure. None is ever dropped, since its road would then count as open."""
     frame = pl.concat([pl.DataFrame(schema=_CLOSURES), frame], how="diagonal").select(*_CLOSURES)
-    numbers = pl.int_range(pl.len()) + rows_before + 1
-    frame = frame.with_columns(_or("id", numbers.cast(pl.String)), pl.col("speed_kmh").replace(0, None))
+    numbers, speed = pl.int_range(pl.len()) + rows_before + 1, pl.col("speed_kmh")
+    frame = frame.with_columns(
+        _or("id", numbers.cast(pl.String)), pl.when(~speed.is_between(0, _SHUT_KMH, "left")).then(speed)
+    )
     for holds in frame.select(**_RULES["closures"]):
         if not holds.all():
             raise InputError(f"{name}: the closure {frame['id'].filter(~holds)[0]!r} {holds.name}. Correct it.")
