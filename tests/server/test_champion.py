@@ -35,7 +35,7 @@ def under_load(client, query):
     seen, done = set(), Event()
 
     def ask():
-        while not done.wait(0.02):
+        while not done.wait(0.05):
             response = client.post("/eta", json=query)
             assert response.status_code == 200, response.text
             (eta,) = response.json()

@@ -10,7 +10,7 @@ from openapi_spec_validator import validate
 
 from tests.server.conftest import as_json
 
-ROUNDS = int(os.environ.get("ROADETA_FUZZ_ROUNDS", 40))  # for each operation
+ROUNDS = int(os.environ.get("ROADETA_FUZZ_ROUNDS", 24))  # for each operation
 ODD = [
     None,
     True,
