@@ -68,13 +68,13 @@ def test_a_sample_has_at_most_max_rows_of_each_source(trained, later_days):
 
 
 def test_the_ways_of_answering_share_their_plans(trained, later_days, monkeypatch):
-    planned, plan = [], Planner.plan
+    planned, plan = [], Planner.between
 
-    def counting(self, lat, *arguments, **options):
-        planned.append(len(lat))
-        return plan(self, lat, *arguments, **options)
+    def counting(self, origins, *arguments):
+        planned.append(len(origins.status))
+        return plan(self, origins, *arguments)
 
-    monkeypatch.setattr(Planner, "plan", counting)
+    monkeypatch.setattr(Planner, "between", counting)
     assess(trained, later_days, max_rows=50)
     alone = planned.copy()
     assess(trained, later_days, max_rows=50, choose=True)
