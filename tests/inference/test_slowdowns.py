@@ -68,13 +68,22 @@ def test_leaving_later_never_arrives_earlier_as_the_steering_fades(blockage):
     assert etas.select((pl.col("depart_at").dt.epoch("s") + pl.col("eta_s")).diff().over("id").min()).item() > 0
 
 
-@pytest.mark.parametrize("minutes", [0, 45])
-def test_a_matrix_goes_round_as_score_does(blockage, minutes):
+@pytest.mark.parametrize(("minutes", "few"), [(0, 0), (45, 0), (45, 10_000)])
+def test_a_matrix_goes_round_as_score_does(blockage, minutes, few, monkeypatch):
+    monkeypatch.setattr("roadeta.scoring.matrix.FEW_STEERED", few)
     at = AT + timedelta(minutes=minutes)
     origins, destinations = (blockage.queries.select("id", lat=f"{e}_lat", lon=f"{e}_lon") for e in ("origin", "dest"))
     table = blockage.predictor.matrix(origins, to=destinations, at=at, **blockage.flags)
     etas = blockage.predictor.score(as_queries(origins, destinations, at), **blockage.flags)
     np.testing.assert_allclose(table.select("mean_s", "distance_m"), etas.select("mean_s", "distance_m"), atol=0.01)
+
+
+def test_a_row_is_answered_alone_as_it_is_beside_rows_that_live_data_does_not_reach(blockage):
+    later = pl.Series([timedelta(minutes=minutes) for minutes in (0, 45, 90, 600, 0)])
+    asked = blockage.queries.head(5).with_columns(pl.col("depart_at") + later)
+    together = blockage.predictor.score(asked, **blockage.flags)
+    alone = pl.concat(blockage.predictor.score(row, **blockage.flags) for row in asked.iter_slices(1))
+    np.testing.assert_allclose(together.select("^.*_s$"), alone.select("^.*_s$"), atol=0.01)
 
 
 def test_a_way_round_that_is_hard_to_find_is_the_same_way(blockage, monkeypatch):

@@ -37,18 +37,13 @@ class Origins(NamedTuple):
 
 @inference()
 def pair_times(
-    estimator: Estimator,
-    table: Table,
-    origins: Origins,
-    destinations: Array,
-    departure: Departure,
-    wanted: Array | bool = True,
+    estimator: Estimator, table: Table, origins: Origins, destinations: Array, departure: Departure
 ) -> tuple[Array, Array]:
-    """Seconds and metres, as [destinations, origins], NaN where there is no route or none is `wanted`."""
-    answered = (table.status == Status.OK) & wanted
+    """Seconds and metres, as [destinations, origins], NaN where there is no route."""
+    answered = table.status == Status.OK
     mean_s, distance_m = np.full((2, answered.size), np.nan)
     network, gnn, no_steps = estimator.timetable.network, estimator.gnn, np.zeros(0, np.float32)
-    tables = estimator.tables._replace(state=gnn.head.for_mean(estimator.roads.state).numpy())
+    tables = estimator.tables_for_mean
     first, second = (
         Steps(paths.ptr, paths.segment, network.turns_along(paths), paths.fractions())
         for paths in (table.first.paths, table.second.paths)
@@ -75,7 +70,7 @@ def pair_times(
             block = slice(begin, begin + size)
             columns, now_ms = to_hub.take(first_leg[block], axis=0), hub_ms.take(first_leg[block])
             drive(tables, second, slots, second_leg[block], now_ms, columns, no_steps)
-            sums, driving_s, live = split_sums(torch.from_numpy(columns), tables)
+            sums, driving_s, live = split_sums(columns, tables)
             (towers, start), (more_towers, end) = starts.take(first_leg[block]), ends.take(second_leg[block])
             origin = pairs[block] % count
             under_way = torch.from_numpy(origins.under_way[origin]).float()

@@ -5,7 +5,7 @@ These only ever raise costs. So every route is first planned without them, and a
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,19 +14,15 @@ import numpy as np
 from roadeta.core.arrays import Array, pointers, ranges
 from roadeta.core.calendar import MOMENT_BAND, SLOT_S, Calendar, slot_of
 from roadeta.core.paths import Paths
-from roadeta.core.status import Status
+from roadeta.inference.planners import Hindrances, Planners
 from roadeta.inference.slowdowns import Slowdowns
-from roadeta.matching.merge import merge_paths
 from roadeta.roads.closures import Closures
-from roadeta.roads.routing.detour import Surcharge
 from roadeta.roads.routing.planner import Planner, Routes
-from roadeta.roads.routing.router import Router, milliseconds
-from roadeta.roads.routing.snap import Starts
+from roadeta.roads.routing.router import Router
+from roadeta.roads.routing.snap import Snapper, Starts
 from roadeta.roads.timed_bans import TimedBans
 
-BANNED_S = 7200.0  # more than a way round costs, yet an end that has no other way is still reached
 MOST_REPLANS = 6
-KEPT_BYTES = 200_000_000  # of planners, besides those of the bands. Past that, the oldest are dropped
 # A route is planned before it is timed. It avoids a closure that it would meet at anything from the first of these
 # times its typical time to the second, plus the seconds.
 EARLY, LATE, LATE_S = 0.5, 2.0, 300.0
@@ -40,13 +36,11 @@ class Costs(NamedTuple):
     end: Array  # float32 [segments]: for starting or ending on each
 
 
-class Hindrances(NamedTuple):
-    """What one search has to reckon with."""
+class Steered(NamedTuple):
+    """The routes that met a jam, and so may have gone round it."""
 
-    band: int
-    closures: Closures | None = None
-    bans: Array | None = None  # bool [schedules]
-    slowdowns: Slowdowns | None = None  # of one route
+    rows: Array
+    usual: Routes  # what they would be without it
 
 
 class _Heeded(NamedTuple):
@@ -64,13 +58,23 @@ class Planning:
     calendar: Calendar
     typical_s: Array  # [segments]: as in the `Timetable`
     closures: Closures | None = None
-    _planners: dict[tuple[int, bytes], Planner] = field(default_factory=dict)
+    snapper: Snapper | None = None  # in place of the router's
+    planners: Planners = field(init=False)
+
+    def __post_init__(self) -> None:
+        vars(self)["planners"] = Planners(self.router, self.costs)
 
     def under(self, closures: Closures) -> "Planning":
         """A copy with these closures, which shares the planners."""
         closed = copy(self)
         vars(closed)["closures"] = closures
         return closed
+
+    def snapping(self, snapper: Snapper) -> "Planning":
+        """Likewise, a copy whose routes start and end on the roads that this snapper offers."""
+        limited = copy(self)
+        vars(limited)["snapper"] = snapper
+        return limited
 
     def bands(self, depart_at: Array) -> Array:
         """The part of the day whose costs plan each departure."""
@@ -90,7 +94,8 @@ class Planning:
     def planner_at(self, at: float, band: int, slowdowns: Slowdowns | None = None) -> Planner:
         """The one for a whole table, under the timed bans and the closures that are in force at this time."""
         closures = self.closures and self.closures.during(at, at)
-        return self._planner(Hindrances(band, closures, self._in_force(np.array([at]))[0], slowdowns))
+        planner = self.planners.under(Hindrances(band, closures, self._in_force(np.array([at]))[0], slowdowns))
+        return replace(planner, snapper=self.snapper) if self.snapper else planner
 
     def plan(self, depart_at: Array, ends: Array, starts: Starts | None = None) -> Routes:
         """With no live data. `ends` are [routes, 4], as `ENDS`."""
@@ -98,17 +103,18 @@ class Planning:
 
     def steer(
         self, depart_at: Array, ends: Array, starts: Starts | None, band: Array, slowdowns: Slowdowns | None
-    ) -> tuple[Routes, Array]:
-        """Under the costs of `band`. Also says which routes met a jam, and so may have gone round it."""
-        count = len(ends)
+    ) -> tuple[Routes, Steered | None]:
+        """Under the costs of `band`."""
+        count, snapped = len(ends), (self.snapper or self.router.snapper).both_ends(ends, starts)
 
         def search(rows: Array, hindrances: Hindrances) -> Routes:
-            return self._search(hindrances, ends[rows], starts and starts.take(rows))
+            return self.planners.search(hindrances, *(end if len(rows) == count else end.take(rows) for end in snapped))
 
         rows = np.arange(count)
-        routes = latest = _by_groups(band, rows, lambda own: search(own, Hindrances(int(band[own].max(initial=0)))))
+        plain = _by_groups(band, rows, lambda own: search(own, Hindrances(int(band[own].max(initial=0)))))
+        routes = latest = plain
         if not len(self._bans.turn) and self.closures is None and slowdowns is None:
-            return routes, np.zeros(count, bool)
+            return routes, None
         no_period = np.tile([np.inf, -np.inf], (count, 1))
         heeded = _Heeded(np.zeros((count, len(self._bans.hours)), bool), no_period, np.zeros(count, bool))
 
@@ -122,9 +128,15 @@ class Planning:
             if not (is_new := (key != before).any(axis=1)).any():
                 break
             rows, key = rows[is_new], np.column_stack([band[rows], key])[is_new]
-            latest = _by_groups(np.unique(key, axis=0, return_inverse=True)[1], rows, again)
-            routes = _overwritten(routes, rows, latest)
-        return routes, heeded.slowed
+            latest = _by_groups(_distinct(key), rows, again)
+            routes = routes.overwritten(rows, latest)
+        if not len(rows := np.flatnonzero(heeded.slowed)):
+            return routes, None
+        if not heeded.bans[rows].any() and np.isposinf(heeded.period[rows, 0]).all():
+            return routes, Steered(rows, plain.take(rows))
+        return routes, Steered(
+            rows, self.steer(depart_at[rows], ends[rows], starts and starts.take(rows), band[rows], None)[0]
+        )
 
     def _meet(self, heeded: _Heeded, rows: Array, paths: Paths, depart_at: Array, slowdowns: Slowdowns | None) -> None:
         """Add what these rows' paths meet to `heeded`. One that meets a ban heeds all those of that moment."""
@@ -173,46 +185,6 @@ class Planning:
         """bool [times, schedules]"""
         return self._bans.hours[:, self.calendar.week_slots(slot_of(at))].T
 
-    def _search(self, hindrances: Hindrances, ends: Array, starts: Starts | None) -> Routes:
-        """Bans and jams change too often to customise a planner for each, unless the way round is hard to find."""
-        planner = self._planner(Hindrances(hindrances.band, hindrances.closures))
-        routes = planner.plan(*ends.T, starts=starts, surcharge=(surcharge := self._surcharge(hindrances)))
-        if surcharge and len(rows := np.flatnonzero(routes.status == Status.NO_ROUTE)):
-            hard = self._planner(hindrances).plan(*ends[rows].T, starts=starts and starts.take(rows))
-            return _overwritten(routes, rows, hard)
-        return routes
-
-    def _surcharge(self, hindrances: Hindrances) -> Surcharge | None:
-        band, _, bans, slowdowns = hindrances
-        if slowdowns is None and (bans is None or not bans.any()):
-            return None
-        network = self.router.network
-        surcharge = Surcharge(np.zeros(network.segment_count, np.int32), np.zeros(network.turn_count, np.int32))
-        if slowdowns:
-            excess = slowdowns.excess[slowdowns.row[0]][slowdowns.node]
-            segments, turns = np.flatnonzero(excess), np.flatnonzero((excess > 0)[network.turn_to])
-            surcharge.segment_ms[segments] = milliseconds(self.costs.segment[band, segments] * excess[segments])
-            surcharge.turn_ms[turns] = milliseconds(self.costs.turn[band, turns] * excess[network.turn_to[turns]])
-        if bans is not None:
-            surcharge.turn_ms[self._bans.turn[bans[self._bans.schedule]]] += np.int32(1000 * BANNED_S)
-        return surcharge
-
-    def _planner(self, hindrances: Hindrances) -> Planner:
-        band, closures, bans, slowdowns = hindrances
-        closures = closures if closures and len(closures.segment) else None
-        parts = [closures.key] if closures else []
-        parts += [b"bans", bans.tobytes()] if bans is not None and bans.any() else []
-        parts += [b"jams", slowdowns.excess[slowdowns.row[0]].tobytes()] if slowdowns else []
-        if (planner := self._planners.get(key := (band, b"".join(parts)))) is None:
-            costs, surcharge = self.costs, self._surcharge(hindrances)
-            tolls = closures.tolls(costs.segment[band]) if closures else None
-            planner = self.router.planner(costs.segment[band], costs.turn[band], costs.end, tolls, surcharge)
-            passing = [each for each in list(self._planners) if each[1]]
-            for old in passing[: -1 - KEPT_BYTES // sum(part.nbytes for part in planner.graph.shortcuts)]:
-                self._planners.pop(old, None)
-            self._planners[key] = planner
-        return planner
-
     @cached_property
     def _bans(self) -> TimedBans:
         return TimedBans.of(self.router.network)
@@ -237,16 +209,10 @@ def _by_groups(key: Array, rows: Array, plan: Callable[[Array], Routes]) -> Rout
         return plan(rows)
     order = np.argsort(key, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
-    return _merged([(own, plan(rows[own])) for own in groups], len(key))
+    return Routes.joined([plan(rows[own]) for own in groups]).take(np.argsort(order))
 
 
-def _overwritten(routes: Routes, rows: Array, others: Routes) -> Routes:
-    kept = np.delete(np.arange(len(routes.status)), rows)
-    return _merged([(kept, routes.take(kept)), (rows, others)], len(routes.status))
-
-
-def _merged(parts: list[tuple[Array, Routes]], count: int) -> Routes:
-    status, snap_m = np.empty(count, np.uint8), np.empty(count, np.float32)
-    for rows, part in parts:
-        status[rows], snap_m[rows] = part.status, part.snap_m
-    return Routes(merge_paths([(rows, part.paths) for rows, part in parts], count), status, snap_m)
+def _distinct(keys: Array) -> Array:
+    """A number for each distinct row. For a few rows, this is far quicker than `np.unique` along an axis."""
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(key.tobytes(), len(numbers)) for key in keys])

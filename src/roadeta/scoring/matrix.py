@@ -10,7 +10,6 @@ import polars as pl
 
 from roadeta.core.arrays import Array
 from roadeta.core.errors import InputError
-from roadeta.core.observations import ENDS
 from roadeta.core.outcome import Outcome, Progress
 from roadeta.core.settings import Settings, Source
 from roadeta.core.status import status_names
@@ -21,9 +20,10 @@ from roadeta.inference.slowdowns import find_slowdowns, steered_share, way_round
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.roads.hashing import vehicle_keys
+from roadeta.roads.routing.planner import Planner
 from roadeta.roads.routing.snap import Starts
 from roadeta.roads.routing.table import Table, plan_table
-from roadeta.scoring.answers import Questions, answer, starts_of
+from roadeta.scoring.answers import Between, Questions, answer, starts_of
 from roadeta.scoring.conditions import Conditions
 from roadeta.scoring.etas import count_statuses, summarise, time_column
 from roadeta.tables.read import read_table
@@ -31,6 +31,8 @@ from roadeta.tables.write import check_out, write_table
 
 MAX_PAIRS = 100_000_000
 PLACES_AT_ONCE = 1200  # on each side. It bounds the memory that routes take
+
+FEW_STEERED = 50  # pairs that meet a jam. On San Francisco, up to so many are quicker to plan singly than as a table
 
 
 class Cells(NamedTuple):
@@ -59,7 +61,7 @@ def matrix(model: TrainedModel, settings: Settings, times: Sequence[Conditions],
             "Split the origins into several files, and give all the destinations with --to."
         )
 
-    found = _fill(model, origins, destinations.select("lat", "lon").to_numpy(), times, progress)
+    found = fill_cells(model, origins, destinations.select("lat", "lon").to_numpy(), times, progress)
     status, mean_s, distance_m = (values.ravel() for values in found)
     time, origin, destination = np.indices(found[0].shape, np.uint32).reshape(3, -1)
     table = pl.DataFrame(
@@ -90,7 +92,7 @@ def _read_places(
     return places.frame, notes
 
 
-def _fill(
+def fill_cells(
     model: TrainedModel, origins: pl.DataFrame, destinations: Array, times: Sequence[Conditions], progress: Progress
 ) -> Cells:
     """As [times, origins, destinations]."""
@@ -112,14 +114,14 @@ class _Tile:
 
     def __init__(self, model: TrainedModel, origins: pl.DataFrame, destinations: Array) -> None:
         self.model, self.origins, self.destinations = model, origins, destinations
-        starts = starts_of(origins) or Starts.at_rest(origins.height)
-        self._places = places = Origins(
-            origins.select("lat", "lon").to_numpy(), starts.under_way, vehicle_keys(origins)
-        )
-        # Times that share a planner share their routes.
-        self._table = lru_cache(2)(
-            lambda planner: plan_table(planner, *places.position.T, *destinations.T, origin_starts=starts)
-        )
+        self._starts = starts = starts_of(origins) or Starts.at_rest(origins.height)
+        position = np.column_stack([origins[name].to_numpy() for name in ("lat", "lon")])
+        self._places = Origins(position, starts.under_way, vehicle_keys(origins))
+
+        def plan(planner: Planner, wanted: Array | None = None) -> Table:
+            return plan_table(planner, *position.T, *destinations.T, origin_starts=starts, wanted=wanted)
+
+        self._plan, self._table = plan, lru_cache(2)(plan)  # times that share a planner share their routes
 
     def cells(self, conditions: Conditions) -> Cells:
         """What `score` gives. It is asked, pair by pair, about those whose times are no sum along a table's legs."""
@@ -137,35 +139,39 @@ class _Tile:
         return cells
 
     def _in_band(self, conditions: Conditions, band: Array, singly: Array) -> Cells:
-        """Marks in `singly` the pairs that may meet a closure."""
+        """Marks in `singly` the pairs that may meet a closure, and those that meet a jam if they are few."""
         model, at, store = self.model, conditions.at, conditions.store
         usual = self._table(model.planning.planner_at(at, int(band[0])))
         cells, tables = Cells(usual.status.copy(), *self._times(usual, conditions)), [usual]
         snapshot = store.snapshots(np.array([conditions.as_of]))
         share = steered_share(snapshot, np.array([at]))[0]
         slowdowns = find_slowdowns(model.estimator, store, snapshot, model.codes.default_codes) if share else None
-        if slowdowns and (steered := usual.either_leg(slowdowns.met_by)).any():
-            tables.append(self._table(model.planning.planner_at(at, int(band[0]), slowdowns)))
-            round_s, round_m = self._times(tables[1], conditions, steered)
+        steered = usual.either_leg(slowdowns.met_by) if slowdowns else np.zeros_like(singly)
+        if np.count_nonzero(steered) <= FEW_STEERED:
+            singly |= steered
+        else:
+            tables.append(self._plan(model.planning.planner_at(at, int(band[0]), slowdowns), steered))
+            round_s, round_m = self._times(tables[1], conditions)
             blind = conditions._replace(store=LiveStore())
-            round_s *= way_round_factor(*(self._times(table, blind, steered)[0] for table in tables))
-            cells.blend(Cells(usual.status, round_s, round_m), share)
-            np.copyto(cells.distance_m, round_m, where=steered)
+            blind_s = (self._times(table, blind)[0][steered] for table in (usual.only(steered), tables[1]))
+            own = Cells(*(values[steered] for values in cells))
+            own.blend(Cells(own.status, round_s[steered] * way_round_factor(*blind_s), round_m[steered]), share)
+            cells.mean_s[steered], cells.distance_m[steered] = own.mean_s, round_m[steered]
         if closures := model.planning.closures:
             closures = closures.during(at, at + LATE * np.nanmax(cells.mean_s, initial=0) + LATE_S)
             for table in tables:
                 singly |= table.either_leg(closures.met_by)
         return cells
 
-    def _times(self, table: Table, conditions: Conditions, wanted: Array | bool = True) -> tuple[Array, Array]:
+    def _times(self, table: Table, conditions: Conditions) -> tuple[Array, Array]:
         departure = Departure(conditions.at, conditions.as_of, conditions.attributes, conditions.store)
-        return pair_times(self.model.estimator, table, self._places, self.destinations, departure, wanted)
+        return pair_times(self.model.estimator, table, self._places, self.destinations, departure)
 
     def _ask(self, cells: Cells, singly: Array, conditions: Conditions) -> None:
         destination, origin = np.nonzero(singly)
-        pairs = self.origins[origin].rename({"lat": ENDS[0], "lon": ENDS[1]})
-        pairs = pairs.hstack(pl.DataFrame(self.destinations[destination], list(ENDS[2:]), orient="row"))
-        at, as_of = (np.full(pairs.height, time) for time in conditions[:2])
+        ends = np.hstack([self._places.position[origin], self.destinations[destination]])
+        pairs = Between(ends, self._starts.take(origin), self._places.vehicle_key[origin])
+        at, as_of = (np.full(len(ends), time) for time in conditions[:2])
         questions = Questions(pairs, at, as_of, np.tile(conditions.attributes, (len(at), 1)))
         found = answer(self.model, questions, conditions.store)
         for values, own in zip(cells, (found.status, found.times.mean_s, found.distance_m), strict=True):
