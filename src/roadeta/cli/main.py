@@ -1,5 +1,6 @@
 """The `roadeta` command. Each function names a command's flags, and hands them on as they are."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -7,6 +8,10 @@ import typer
 from roadeta.cli import models
 from roadeta.cli import options as flag
 from roadeta.cli.running import run_command, stop_cleanly_on_signals
+
+# How long torch's threads spin before they sleep. Beside one busy process on two cores, a training step takes half as
+# long as with OpenMP's 300,000; with fewer than this it slows on an idle machine.
+SPIN_COUNT = "1000"
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -18,6 +23,7 @@ app.add_typer(models.app, name="models")
 
 
 def main() -> None:
+    os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)  # torch reads it on import
     stop_cleanly_on_signals()
     app(prog_name="roadeta")
 
