@@ -91,7 +91,7 @@ def regression_alone(model: TrainedModel) -> Predictor:
         return RouteTimes.blank(len(trips.depart_at))._replace(mean_s=guess.mean_s, sum_s=guess.quantile(0.5))
 
     stand_in.route_times, stand_in.planning = route_times, copy(model.planning)
-    vars(stand_in.planning)["steer"] = lambda depart_at, ends, *_: (model.router.free_flow().plan(*ends.T), False)
+    vars(stand_in.planning)["steer"] = lambda depart_at, ends, *_: (model.router.free_flow().plan(*ends.T), None)
     return Predictor(stand_in)
 
 
