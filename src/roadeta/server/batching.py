@@ -12,12 +12,18 @@ from roadeta.server.served import Served
 Work = Callable[[Served, list[Any]], Sequence[Any]]
 Batches = dict[tuple[Work, Served], tuple[list[Any], list[asyncio.Future[Any]]]]
 
+# An answer is written, and its caller's next request read and submitted, within so many turns of the event loop.
+QUIET_TURNS, FULL_BATCH = 4, 256
+
 
 class Batcher:
-    """One thread does the work, so that the event loop goes on reading and writing meanwhile."""
+    """One thread does the work, so that the event loop goes on reading and writing meanwhile.
+
+    A batch starts once the loop has run out of work, since the two are half as fast when they contend for the GIL.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop, self._is_busy = loop, False
+        self._loop, self._is_busy, self._count = loop, False, 0
         self._waiting: Batches = {}
         self._inbox: SimpleQueue[Batches | None] = SimpleQueue()
         self._thread = Thread(target=self._work, name="batches", daemon=True)
@@ -29,20 +35,24 @@ class Batcher:
             batch = self._waiting[work, served] = [], []
         batch[0].append(item)
         batch[1].append(future := self._loop.create_future())
+        self._count += 1
         if not self._is_busy:
             self._is_busy = True
-            self._loop.call_soon(self._hand_over)  # after the other requests that this turn of the loop has read
+            self._gather()
         return future
 
     def close(self) -> None:
         self._inbox.put(None)
         self._thread.join()
 
-    def _hand_over(self) -> None:
-        self._is_busy = bool(self._waiting)
-        if self._waiting:
+    def _gather(self, seen: int = -1, quiet_turns: int = 0) -> None:
+        if quiet_turns < QUIET_TURNS and self._count < FULL_BATCH:
+            self._loop.call_soon(self._gather, self._count, quiet_turns + 1 if seen == self._count else 0)
+        elif self._waiting:
             self._inbox.put(self._waiting)
-            self._waiting = {}
+            self._waiting, self._count = {}, 0
+        else:
+            self._is_busy = False
 
     def _work(self) -> None:
         while (batches := self._inbox.get()) is not None:
@@ -56,7 +66,7 @@ class Batcher:
             for future, result in zip(futures, results, strict=True):
                 if not future.cancelled():
                     (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
-        self._hand_over()
+        self._gather()
 
 
 def _results(work: Work, served: Served, items: list[Any]) -> Sequence[Any]:

@@ -1,5 +1,6 @@
 """Follows what `model` stands for: a name's champion, an alias, or a folder that is exported again."""
 
+import gc
 import logging
 import time
 from pathlib import Path
@@ -32,6 +33,7 @@ class Champion:
         if (named := self._named(or_last=False)) == self._serving:
             self.is_behind = False
         elif named != self._failed or time.monotonic() > self._retry_at:
+            gc.collect()  # the version before last may be waiting for it
             try:
                 state.swap(read_model(named[0]))
             except Exception as error:

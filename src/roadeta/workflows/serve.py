@@ -14,6 +14,8 @@ from roadeta.server.running import Server
 
 # A batch lets go of the GIL hundreds of times. Beside a busy thread it waits this long each time, by default 5 ms.
 SWITCH_INTERVAL_S = 0.0002
+# With Python's 700, the objects of a batch's requests live through several collections, which take a sixth of the time.
+YOUNG_OBJECTS = 20_000
 
 
 def serve(settings: Settings, progress: Progress = silent) -> Outcome:
@@ -25,13 +27,15 @@ def serve(settings: Settings, progress: Progress = silent) -> Outcome:
 
 @contextmanager
 def _without_pauses() -> Iterator[None]:
-    before = sys.getswitchinterval()
+    before, thresholds = sys.getswitchinterval(), gc.get_threshold()
     sys.setswitchinterval(SWITCH_INTERVAL_S)
+    gc.set_threshold(YOUNG_OBJECTS)
     gc.freeze()  # or each full collection would go through all that has been imported
     try:
         yield
     finally:
         gc.unfreeze()
+        gc.set_threshold(*thresholds)
         sys.setswitchinterval(before)
 
 
