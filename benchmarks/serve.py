@@ -1,8 +1,9 @@
 """`roadeta serve` on `sf`, by the wall clock, with the callers on the same cores as the server.
 
 `wrk -t1 -c64` asks in turn for 20,000 of the test queries, or for 200 tables between their origins. Only a 200 that
-holds a time counts. `osrm-routed` uses contraction hierarchies and every core, and ours has live data. They take turns,
-and a figure is the median of three. One caller is Python's `http.client`, whose own time is included.
+holds a time counts. `osrm-routed` uses contraction hierarchies and every core. The servers take turns, and a figure is the
+median of three. Ours is at 08:00 on a Tuesday, when live data has jams to plan round.
+One caller is Python's `http.client`, whose own time is included.
 
 A replay posts the live points in order, each known at its own time, and asks for an hour's test queries after each
 hour. The registry is an MLflow server, and its outage is a `kill -9`. The tests cover OSRM's clients, and requests made
@@ -36,12 +37,15 @@ def peer_rows(case: Path, seconds: float = 3, rounds: int = 3) -> Iterator[Row]:
     routes, tables = route_paths(queries), table_paths(queries, TABLE_SIZE)
     with (
         osrm_server(Osrm.contracted("sf", case / "map.osm.pbf"), routes[0]) as osrm,
-        roadeta_server(model_of("sf"), *_live_flags(case)) as ours,
+        roadeta_server(model_of("sf"), "--clock", MORNING.isoformat()) as plain,
+        roadeta_server(model_of("sf"), *_live_flags(case)) as live,
     ):
-        for measure, paths, connections in [
-            (f"`/route/v1` with `overview=false`, {CONNECTIONS} connections", routes, CONNECTIONS),
-            (f"`/table/v1`, {TABLE_SIZE} × {TABLE_SIZE}, {CONNECTIONS} connections", tables, CONNECTIONS),
-            ("The same, one connection", tables, 1),
+        for measure, ours, paths, connections in [
+            (f"`/route/v1` with `overview=false`, {CONNECTIONS} connections", plain, routes, CONNECTIONS),
+            ("The same with live data", live, routes, CONNECTIONS),
+            (f"`/table/v1`, {TABLE_SIZE} × {TABLE_SIZE}, {CONNECTIONS} connections", plain, tables, CONNECTIONS),
+            ("The same with live data", live, tables, CONNECTIONS),
+            ("The same with live data, one connection", live, tables, 1),
         ]:
             loads = {ours.port: [], osrm.port: []}
             for server in (ours, osrm) * rounds:
