@@ -64,7 +64,7 @@ def test_a_road_is_timed_for_when_the_vehicle_reaches_it(predictors):
     turn_s = estimator.road_times(at, at, cars, store)[1][predictor.model.network.turn_ptr[segment("4")]]
     times = at, at + first_s + turn_s
     now_s, then_s = (estimator.road_times(when, at, cars, store)[0][segment("5")] for when in times)
-    assert abs(then_s - now_s) > 5
+    assert abs(then_s - now_s) > 1  # ten times what the sum may be off by
     questions = Questions(pl.DataFrame({"links": [["4", "5"]]}), np.array([at]), np.array([at]), cars[None])
     assert answer(predictor.model, questions, store).times.sum_s[0] == pytest.approx(first_s + turn_s + then_s, abs=0.1)
 

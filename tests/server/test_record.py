@@ -21,8 +21,9 @@ def test_a_restart_after_a_torn_write_answers_as_before(trained, morning, fixes,
         file.write('{"vehicle_id":"V0')
     for taken in (1, 0):
         with serving(trained, record=tmp_path) as client:
-            assert client.sent("POST", "/live", as_json(fixes))["taken"] == taken
             assert client.etas(as_json(morning)) == pytest.approx(before, abs=0.1)
+            assert client.sent("POST", "/live", as_json(fixes))["taken"] == taken
+            before = client.etas(as_json(morning))
 
 
 def test_training_reads_the_record_as_it_would_the_rows(serve, trained, town, tmp_path):

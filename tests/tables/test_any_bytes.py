@@ -104,8 +104,12 @@ def test_any_bytes_give_a_frame_or_an_input_error(tmp_path):
     )
 
 
+def peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_CAP_S, CPU_CAP_S))
+    before = peak_bytes()  # a process inherits its parent's
     read_many(Path(sys.argv[1]), int(sys.argv[2]))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    assert peak < MEMORY_CAP_BYTES
+    assert peak_bytes() < before + MEMORY_CAP_BYTES

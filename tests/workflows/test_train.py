@@ -51,7 +51,8 @@ def test_rounds_without_parking_give_sound_times_between_two_ends(tmp_path):
     parked_s = pl.when(gap > 60).then(gap - 20).otherwise(0).cum_sum().over("vehicle_id", pl.col("timestamp").dt.date())
     points = pl.read_parquet(town.points).sort("vehicle_id", "timestamp")
     points = points.with_columns(timestamp=pl.col("timestamp").dt.epoch("s") - parked_s)
-    roadeta.train(map=town.map, points=points, name="fleet", **QUICK)
+    # Three dozen whole wanders validate it, and on those it wins or loses by chance.
+    roadeta.train(map=town.map, points=points, name="fleet", promote=True, **QUICK)
     etas = roadeta.score(town.queries, model="fleet")
     driving_s = etas["eta_s"] - START_AND_FINISH_S  # simulated vehicles set off and park in no time
     assert (driving_s / town.truth["duration_s"]).median() == pytest.approx(1, abs=0.1)

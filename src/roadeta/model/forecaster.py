@@ -155,9 +155,13 @@ def fade_out(states: Tensor) -> Tensor:
 
 
 def _neighbours(graph: Graph, edges: Tensor, present: Tensor) -> Tensor:
-    """[nodes, snapshots, CARRIED, 1]. They enter linearly, so the queue behind a jam grows with the jam."""
+    """[nodes, snapshots, CARRIED, 1]. They enter linearly, so the queue behind a jam grows with the jam.
+
+    A queue behind a road can confirm that it is slow, but cannot make it so: it may be waiting for another turn.
+    """
     ahead = graph.reversed.propagate(present, edges[:, 1])
-    return torch.stack([ahead, graph.reversed.propagate(ahead, edges[:, 1]), graph.propagate(present, edges[:, 0])], -2)
+    behind = torch.minimum(graph.propagate(present, edges[:, 0]), present.relu())
+    return torch.stack([ahead, graph.reversed.propagate(ahead, edges[:, 1]), behind], -2)
 
 
 def _pool(windows: Tensor) -> Tensor:
