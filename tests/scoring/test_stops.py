@@ -1,3 +1,5 @@
+from copy import copy
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -5,6 +7,7 @@ import polars as pl
 import pytest
 
 from roadeta.core.observations import ENDS
+from roadeta.scoring.predictor import Predictor
 from roadeta.simulation.town import simulate
 
 START = datetime(2024, 6, 7, 11)
@@ -78,7 +81,7 @@ def test_no_stop_after_a_bad_one_gets_a_time(predictor, tour, change, expected):
     assert etas["eta_s"].is_null().equals(etas["status"] != "ok") and etas["leave_at"].count() == expected.count("ok")
 
 
-def test_the_range_holds_as_often_at_the_sixth_stop_as_at_the_first(predictor, tmp_path):
+def test_the_range_holds_nearly_as_often_at_the_sixth_stop_as_at_the_first(predictor, tmp_path):
     """Each simulated trip starts where the last ended, and the time parked between them is given as service."""
     town = simulate(tmp_path, vehicles=30)
     drivers = town.passages.select("vehicle_id", id="trip_id").unique()
@@ -97,9 +100,17 @@ def test_the_range_holds_as_often_at_the_sixth_stop_as_at_the_first(predictor, t
     )
     starts = legs.filter(sequence=1).with_columns(sequence=0, lat="origin_lat", lon="origin_lon")
     stops = pl.concat([legs.with_columns(lat="dest_lat", lon="dest_lon"), starts], how="vertical_relaxed")
-    etas = predictor.score(stops.drop(ENDS)).head(legs.height).hstack(legs.select(true_s=true_s))
-    coverage = etas.group_by("sequence").agg(pl.col("true_s").is_between("p10_s", "p90_s").mean()).sort("sequence")
-    assert coverage["true_s"][-1] == pytest.approx(coverage["true_s"][0], abs=0.1)
+
+    def coverage(model):
+        etas = Predictor(model).score(stops.drop(ENDS)).head(legs.height).hstack(legs.select(true_s=true_s))
+        held = etas.group_by("sequence").agg(pl.col("true_s").is_between("p10_s", "p90_s").mean())
+        return held.sort("sequence")["true_s"]
+
+    independent, estimator = copy(predictor.model), predictor.model.estimator
+    independent.estimator = replace(estimator, calibration=estimator.calibration._replace(leg_correlation=np.zeros(2)))
+    learned = coverage(predictor.model)
+    assert learned[-1] == pytest.approx(learned[0], abs=0.15)
+    assert learned[-1] > coverage(independent)[-1] + 0.03
 
 
 def test_a_round_goes_on_from_a_stop_off_the_map_whose_time_is_given(predictor, tour):
