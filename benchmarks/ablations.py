@@ -1,8 +1,8 @@
-"""Mean absolute error on the test queries, with one thing changed from the defaults, and with any live data.
+"""Mean absolute error on the test queries, with any live data, and with one thing changed from a base.
 
-A change is measured with seed 0, and set against the default with that seed. The range of the default over its seeds
-shows how much of that may be chance. The regression alone is the `history` baseline, which uses no live data. `porto`
-has no live data, and every link of `la` is a node of its own.
+The base is the defaults with `gnn.layer=message_passing`. A change is measured with seed 0, and set against the base
+with that seed. The range of the base over its seeds shows how much of that may be chance. The regression alone is the
+`history` baseline, which uses no live data. `porto` has no live data, and every link of `la` is a node of its own.
 """
 
 from pathlib import Path
@@ -10,9 +10,10 @@ from pathlib import Path
 from benchmarks.harness import Row
 from benchmarks.variants import SEEDS, Variant, mean_and_range
 
+BASE = ("gnn.layer=message_passing",)
 CHANGES = {
     "no messages": ("none", "gnn.layer=none"),
-    "`message_passing`": ("message-passing", "gnn.layer=message_passing"),
+    "`gcn`": ("gcn", "gnn.layer=gcn"),
     "`attention`": ("attention", "gnn.layer=attention"),
     "no temporal layer": ("no-temporal", "gnn.temporal=none"),
     "no supersegments": ("no-supersegments", "gnn.supersegment_segments=1"),
@@ -28,18 +29,20 @@ CASES = {
 def run(data: Path) -> list[Row]:
     rows = []
     for case, (figures, changes) in CASES.items():
-        told, default = "history" if case == "porto" else "live", Variant(case)
+        told, base = "history" if case == "porto" else "live", Variant(case, "base", BASE)
         over_seeds = (
-            mean_and_range(default.over_seeds(data, SEEDS[case], told, name), 2, unit) for name, unit in figures.items()
+            mean_and_range(base.over_seeds(data, SEEDS[case], told, name), 2, unit) for name, unit in figures.items()
         )
-        rows.append(Row(f"`{case}`, default, {SEEDS[case]} seeds", "; ".join(over_seeds)))
+        rows.append(Row(f"`{case}`, base, {SEEDS[case]} seeds", "; ".join(over_seeds)))
         lines = [
-            ("the regression alone", default, "regression"),
-            *[("no live data", default, "history")] * (told == "live"),
+            ("the regression alone", base, "regression"),
+            *[("no live data", base, "history")] * (told == "live"),
         ]
-        lines += [(label, Variant(case, CHANGES[label][0], CHANGES[label][1:]), told) for label in changes]
+        lines += [
+            (label, Variant(case, f"base-{CHANGES[label][0]}", BASE + CHANGES[label][1:]), told) for label in changes
+        ]
         for label, variant, way in lines:
-            own, usual = variant.figures(data)[way], default.figures(data)[told]
+            own, usual = variant.figures(data)[way], base.figures(data)[told]
             found = (f"{own[name]:.2f}{unit} ({own[name] / usual[name] - 1:+.1%})" for name, unit in figures.items())
             rows.append(Row(f"`{case}`, {label}", "; ".join(found)))
     return rows

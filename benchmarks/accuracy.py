@@ -16,6 +16,7 @@ from benchmarks.harness import Row, model_of, training_cost
 from benchmarks.variants import SEEDS, Variant, mean_and_range
 
 SF, PORTO, AARHUS, LA, NYC = map(Variant, ("sf", "porto", "aarhus", "la", "nyc"))
+LA_ALONE, SF_ALONE = (Variant(case, "none", ("gnn.layer=none",)) for case in ("la", "sf"))
 SMALL_FLEET = Variant(
     "sf", "small-fleet", inputs={"points": None, "trips": "train_fares_3pct.parquet"}, with_live=False
 )
@@ -28,12 +29,15 @@ LINES = [
     ("`la`, MAE 60 minutes ahead", LA, "live", "mph 60", "3.33 mph"),
     ("`la`, MAE of routes", LA, "live", "mae of routes", "24.1 s"),
     ("`la`, p10 to p90 covers, of routes", LA, "live", "coverage of routes", ""),
+    ("`la`, MAE 30 minutes ahead, with `gnn.layer=none`", LA_ALONE, "live", "mph 30", ""),
+    ("`la`, MAE of routes, with `gnn.layer=none`", LA_ALONE, "live", "mae of routes", ""),
     ("`sf`, MAE", SF, "live", "mae", "86.7 s"),
     ("`sf`, bad ETAs", SF, "live", "bad", "14.6%"),
     ("`sf`, pinball", SF, "live", "pinball", "29.7 s"),
     ("`sf`, p10 to p90 covers", SF, "live", "coverage", "77.7%"),
     ("`sf`, bias", SF, "live", "bias", ""),
     ("`sf`, answered", SF, "live", "answered", ""),
+    ("`sf`, MAE with `gnn.layer=none`", SF_ALONE, "live", "mae", ""),
     ("`sf`, MAE without live data", SF, "history", "mae", "86.7 s"),
     ("`sf`, MAE from 3% of the fares alone", SMALL_FLEET, "history", "mae", "93.5 s"),
     ("`sf`, 3% of the fares, p10 to p90 covers", SMALL_FLEET, "history", "coverage", ""),
@@ -55,7 +59,7 @@ LINES = [
 def run(data: Path) -> list[Row]:
     rows = []
     for label, variant, told, figure, peer in LINES:
-        seeds = 1 if variant is SMALL_FLEET else SEEDS[variant.case]
+        seeds = SEEDS[variant.case] if variant.name == "default" else 1
         values, kind = variant.over_seeds(data, seeds, told, figure), figure.split()[0]
         rows.append(Row(label, mean_and_range(values, 1 if kind in ("coverage", "bias") else 2, UNITS[kind]), peer))
     fastest, residential = top_speeds_kmh("sf")

@@ -1,9 +1,9 @@
 """`roadeta serve` on `sf`, by the wall clock, with the callers on the same cores as the server.
 
 `wrk -t1 -c64` asks in turn for 20,000 of the test queries, or for 200 tables between their origins. Only a 200 that
-holds a time counts. `osrm-routed` uses contraction hierarchies and every core. The servers take turns, and a figure is the
-median of three. Ours is at 08:00 on a Tuesday, when live data has jams to plan round.
-One caller is Python's `http.client`, whose own time is included.
+holds a time counts. `osrm-routed` uses contraction hierarchies and every core. The servers take turns, and a figure
+is the median of three. Ours is at 08:00 on a Tuesday, when live data has jams to plan round. One caller is Python's
+`http.client`, whose own time is included.
 
 A replay posts the live points in order, each known at its own time, and asks for an hour's test queries after each
 hour. The registry is an MLflow server, and its outage is a `kill -9`. The tests cover OSRM's clients, and requests made

@@ -59,7 +59,7 @@ class Variant:
         router = Router.build(network, settings.routing)
         days, loop = observe_days(settings, network, router)[0], partial(train_loop, worker=Worker.here(True, True))
         model = fit_model(days, network, router, settings, run_loop=loop).model
-        if self.name.startswith("default"):
+        if self.name in ("default", "base"):
             model.baselines = fit_baselines(model, days).to_arrays()
         return Predictor(model)
 
