@@ -1,6 +1,6 @@
 """`--geometry`, `--explain` and `--closures` on `sf`'s test queries, with a warm `Predictor`, in CPU time.
 
-Each time is over that of the same `score` without the flag, files included. The closure is a square kilometre of
+Each time is over that of the same `score` without the flag, files included, the better of two runs. The closure is a square kilometre of
 downtown, shut for the second test day. A route counts as outside if both its ends are over 50 m from it.
 """
 
@@ -34,9 +34,9 @@ def _times(predictor: Predictor, queries: pl.DataFrame, folder: Path) -> Iterato
     for ending in ("parquet", "csv"):
 
         def seconds(out: Path = folder / f"etas.{ending}", **flags: object) -> float:
-            return cpu_time(lambda: predictor.score(queries, out=out, **flags))[1]
+            return min(cpu_time(lambda: predictor.score(queries, out=out, **flags))[1] for _ in range(2))
 
-        plain_s = min(seconds(), seconds())
+        plain_s = seconds()
         yield Row(f"`--geometry`, to `.{ending}`", f"{seconds(geometry=True) / plain_s:.2f} times")
         yield Row(f"`--explain`, to `.{ending}`", f"{seconds(explain=folder / f'parts.{ending}') / plain_s:.2f} times")
 
