@@ -1,7 +1,8 @@
 """`--geometry`, `--explain` and `--closures` on `sf`'s test queries, with a warm `Predictor`, in CPU time.
 
-Each time is over that of the same `score` without the flag, files included, the better of two runs. The closure is a square kilometre of
-downtown, shut for the second test day. A route counts as outside if both its ends are over 50 m from it.
+Each time is over that of the same `score` without the flag, files included, the better of two runs. The closure is a
+square kilometre of downtown, shut for the second test day. A route counts as outside if both its ends are over 50 m
+from it.
 """
 
 from collections.abc import Iterator

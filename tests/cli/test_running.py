@@ -77,3 +77,23 @@ def test_a_stopped_run_leaves_nothing(town, model, tmp_path, stop):
         assert "Interrupted" in process.communicate()[1]
     assert process.returncode == 128 + stop
     assert not list(out.iterdir())
+
+
+STOPPED_IN_A_FINALISER = """
+import signal, time
+from roadeta.cli.running import stop_cleanly_on_signals
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+stop_cleanly_on_signals()
+try:
+    Doomed()
+    time.sleep(30)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+def test_a_stop_that_lands_in_a_finaliser_is_not_lost():
+    ended = subprocess.run([sys.executable, "-c", STOPPED_IN_A_FINALISER], capture_output=True, text=True)
+    assert (ended.stdout, ended.stderr) == ("stopped\n", "")

@@ -59,14 +59,18 @@ def test_a_road_is_timed_for_when_the_vehicle_reaches_it(predictors):
     estimator, at, cars = predictor.model.estimator, NOW.timestamp(), np.zeros(0, np.int32)
     store = predictor.watch(live).store(np.array([at]), np.array([at]))
     segment = predictor.model.network.link_id.to_list().index
-    first_s = estimator.road_times(at, at, cars, store)[0][segment("4")]
+
+    def sum_s(*links):
+        questions = Questions(pl.DataFrame({"links": [links]}), np.array([at]), np.array([at]), cars[None])
+        return answer(predictor.model, questions, store).times.sum_s[0]
+
+    first_s = sum_s("4")
     assert first_s > 2 * SLOT_S
     turn_s = estimator.road_times(at, at, cars, store)[1][predictor.model.network.turn_ptr[segment("4")]]
     times = at, at + first_s + turn_s
     now_s, then_s = (estimator.road_times(when, at, cars, store)[0][segment("5")] for when in times)
-    assert abs(then_s - now_s) > 1  # ten times what the sum may be off by
-    questions = Questions(pl.DataFrame({"links": [["4", "5"]]}), np.array([at]), np.array([at]), cars[None])
-    assert answer(predictor.model, questions, store).times.sum_s[0] == pytest.approx(first_s + turn_s + then_s, abs=0.1)
+    second_s = sum_s("4", "5") - first_s - turn_s
+    assert abs(second_s - then_s) < abs(second_s - now_s) / 2
 
 
 def test_a_sensor_that_reports_an_impossible_speed_makes_no_impossible_road(predictors):

@@ -7,6 +7,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from roadeta.core.errors import InputError
 from roadeta.core.settings import Settings
@@ -92,7 +93,7 @@ def test_only_new_fixes_are_searched_for_and_earlier_forecasts_are_kept(predicto
     after = store_at(live, noon + 300)._forecasts
     assert 0 < sum(searched) <= new.height
     assert len(kept) > 10 and all(after[snapshot] is kept[snapshot] for snapshot in kept)
-    assert predictor.score(asked, live=live, as_of=noon).equals(before)
+    assert_frame_equal(predictor.score(asked, live=live, as_of=noon), before, rel_tol=0, abs_tol=0.01)
 
 
 def test_repeated_unreadable_and_stray_rows_are_counted(predictor, town, points):

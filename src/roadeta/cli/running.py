@@ -1,9 +1,11 @@
 """Runs a command, and turns what came of it into messages and an exit code."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
+from threading import Timer
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +76,14 @@ def stop_cleanly_on_signals() -> None:
         _signals.append(number)
         raise KeyboardInterrupt
 
+    def stop_again(ignored: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception that is raised in a finaliser, and the run would go on."""
+        if _signals and ignored.exc_type is KeyboardInterrupt:
+            Timer(0.05, os.kill, (os.getpid(), _signals[-1])).start()
+        else:
+            sys.__unraisablehook__(ignored)
+
+    sys.unraisablehook = stop_again
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, stop)
