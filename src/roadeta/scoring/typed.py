@@ -13,7 +13,7 @@ from roadeta.inference.planners import Hindrances
 from roadeta.inference.trained import TrainedModel
 from roadeta.live.store import LiveStore
 from roadeta.matching.merge import merge_paths
-from roadeta.roads.routing.snap import Candidates, Starts
+from roadeta.roads.routing.snap import Starts
 from roadeta.scoring.answers import Answers, Between, Questions, answer
 from roadeta.scoring.closures import meet_closures
 from roadeta.scoring.conditions import Conditions
@@ -63,11 +63,6 @@ def step_seconds(model: TrainedModel, found: Journeys) -> Array:
             own_s = own_s + meet_closures(closures, trips.paths, trips.planned, trips.depart_at, own_s)[0]
         step_s[ranges(paths.ptr[rows], paths.ptr[rows + 1])[1]] = own_s
     return step_s
-
-
-def snapped(model: TrainedModel, places: Array, starts: Starts | None = None) -> Candidates:
-    """The roads on which a route could start or end at each place, nearest first. Places are [places, 2]."""
-    return model.router.snapper.candidates(places[:, 0], places[:, 1], starts)
 
 
 def cells(
