@@ -14,6 +14,7 @@ import torch
 
 from roadeta.core.arrays import Array
 from roadeta.core.calendar import SLOT_S, first_slot_after
+from roadeta.core.settings.matching import MatchSettings
 from roadeta.inference.mode import inference
 from roadeta.inference.traffic import ForecastTraffic
 from roadeta.inference.trained import TrainedModel
@@ -36,6 +37,12 @@ FIX_SLOTS = int(2 * PERIOD_S + MAX_DELAY_S) // SLOT_S + STREET_SLOTS
 IMPOSSIBLE = ("impossibly fast", TOO_SLOW)
 CACHE_MB = 384  # of the matcher's paths, at most. A day of a city's fleet fills it, so memory is flat from then on
 BOOKKEEPING = ("slot", "hash", "source")
+
+
+def live_matching(model: TrainedModel) -> MatchSettings:
+    """Whatever matches with these settings shares one matcher, and its paths."""
+    matching = model.settings.matching
+    return matching.model_copy(update={"cache_mb": min(matching.cache_mb, CACHE_MB)})
 
 
 class Share(NamedTuple):
@@ -85,8 +92,7 @@ class Pieces:
         self.kind, self.log = kind, RowLog()
         self.made: list[Piece] = []  # in order, and apart
         self._model, self._keep_observations, self._trellis = model, keep_observations, Trellis()
-        matching = model.settings.matching
-        self._settings = matching.model_copy(update={"cache_mb": min(matching.cache_mb, CACHE_MB)})
+        self._settings = live_matching(model)
 
     def add(self, rows: pl.DataFrame) -> Array:
         """Hold the new rows, discard the pieces that they change, and return their slots."""

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from roadeta.core.arrays import Array
-from roadeta.inference.pieces import CACHE_MB
+from roadeta.inference.pieces import live_matching
 from roadeta.matching.one_trace import Run, match_trace
 from roadeta.roads import earth
 from roadeta.roads.index import nearby
@@ -41,9 +41,7 @@ def match(service: Service, coordinates: list[float], options: Options) -> Await
 
 def follow(served: Served, coordinates: list[float], options: Options) -> Response:
     now, scorer, places, model = served.now(), served.scorer(), as_places(coordinates), served.model
-    at, settings = options.timestamps, model.settings.matching
-    # The settings of live matching, so that the two share one matcher and its paths.
-    settings = settings.model_copy(update={"cache_mb": min(settings.cache_mb, CACHE_MB)})
+    at, settings = options.timestamps, live_matching(model)
     error_m = options.radiuses
     if error_m is not None:
         error_m = np.where(np.isnan(error_m), settings.gps_error_m, error_m.clip(*ERRORS_M))
